@@ -1,5 +1,6 @@
 """The one error and the one warning that the package addresses to its user."""
 
+import warnings
 from collections.abc import Iterable
 
 
@@ -9,6 +10,11 @@ class InputError(ValueError):
 
 class GraphstatsWarning(UserWarning):
     """Something was merged, left out or found that the reader of a result should know."""
+
+
+def notice(message: str) -> None:
+    """Tell the user something with a ``GraphstatsWarning``."""
+    warnings.warn(message, GraphstatsWarning, stacklevel=2)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -49,7 +49,7 @@ UNNAMED_CBT_SECONDS = 1800  # CBT that takes longer runs only when it is named.
 def command(**given: Any) -> None:
     """Test whether the groups in STORE differ, correcting across all the kernels given."""
     from graphstats_dask.cli import job, printing, selection
-    from graphstats_dask.inference.columns import notice
+    from graphstats_dask.errors import notice
 
     o = SimpleNamespace(**given)
     if o.method and "cbt" not in o.method and (o.select or o.holdout or o.estimator):

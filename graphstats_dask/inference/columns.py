@@ -1,7 +1,6 @@
 """The user's labels, subjects, strata and covariates, as clean values in sample order."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from graphstats_dask.errors import GraphstatsWarning, InputError, listing
+from graphstats_dask.errors import InputError, listing, notice
 from graphstats_dask.graphs import with_coordinates
 from graphstats_dask.schema import SAMPLE, SUBJECT, sample_columns, sample_ids
 
@@ -176,10 +175,6 @@ class Table:
             raise InputError(f"There is no column {given!r} for {role}. The columns are {known}.")
         name = given if given in self.known else alike[0]
         return name, self.known[name]
-
-
-def notice(message: str) -> None:
-    warnings.warn(message, GraphstatsWarning, stacklevel=4)
 
 
 def _plain(value: Any) -> Any:

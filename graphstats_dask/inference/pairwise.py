@@ -6,8 +6,7 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
-from graphstats_dask.errors import InputError
-from graphstats_dask.inference.columns import notice
+from graphstats_dask.errors import InputError, notice
 from graphstats_dask.inference.results import family_wise, holm_corrected
 from graphstats_dask.inference.study import Study
 

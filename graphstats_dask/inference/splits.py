@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from graphstats_dask.errors import InputError
-from graphstats_dask.inference.columns import Table, notice
+from graphstats_dask.errors import InputError, notice
+from graphstats_dask.inference.columns import Table
 from graphstats_dask.inference.results import GROUP, family_wise, holm_corrected
 from graphstats_dask.schema import PERMUTATION, SAMPLE
 

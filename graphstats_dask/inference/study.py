@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from graphstats_dask.errors import InputError, listing
-from graphstats_dask.inference.columns import Column, Table, notice
+from graphstats_dask.errors import InputError, listing, notice
+from graphstats_dask.inference.columns import Column, Table
 from graphstats_dask.inference.design import Design, units_per_group
 from graphstats_dask.numerics import regression
 from graphstats_dask.schema import N_AVERAGED, SUBJECT

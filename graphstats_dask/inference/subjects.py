@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from graphstats_dask.errors import InputError, listing
+from graphstats_dask.errors import InputError, listing, notice
 from graphstats_dask.graphs import checked_chunks, standard
-from graphstats_dask.inference.columns import Table, notice
+from graphstats_dask.inference.columns import Table
 from graphstats_dask.preprocessing import recorded
 from graphstats_dask.schema import N_AVERAGED, N_NODES, SAMPLE, SUBJECT, sample_columns
 

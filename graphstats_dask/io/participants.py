@@ -1,7 +1,6 @@
 """Joining a participant table onto samples by ID."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from graphstats_dask.errors import GraphstatsWarning, InputError, listing
+from graphstats_dask.errors import InputError, listing, notice
 from graphstats_dask.io import cells
 from graphstats_dask.io.matching import match_rows
 from graphstats_dask.io.naming import (
@@ -77,7 +76,7 @@ def join_participants(
     options = Options(missing=missing, sheet=sheet, encoding=encoding, decimal=decimal)
     graphs = join(graphs, read_table(table, options), id_column, by_position, skip_unmatched)
     for note in graphs.attrs["import"]["participants"]["notes"]:
-        warnings.warn(f"{note}.", GraphstatsWarning, stacklevel=2)
+        notice(f"{note}.")
     return graphs
 
 
@@ -115,7 +114,7 @@ def join(
         account |= {"id_column": id_column, "unmatched": ids[rows < 0].tolist()}
         if account["unmatched"]:
             message = f"Samples without a row were left out: {listing(account['unmatched'])}."
-            warnings.warn(message, GraphstatsWarning, stacklevel=3)
+            notice(message)
             graphs, rows = graphs.isel({SAMPLE: rows >= 0}), rows[rows >= 0]
     coords = {}
     for name, column in columns.items():

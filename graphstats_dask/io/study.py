@@ -1,7 +1,6 @@
 """``read``: from files to labelled graphs."""
 
 import codecs
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from graphstats_dask.errors import GraphstatsWarning, InputError, check_choice, listing
+from graphstats_dask.errors import InputError, check_choice, listing, notice
 from graphstats_dask.graphs import standard
 from graphstats_dask.io.naming import FILE, before_occasions, identify, person_columns, stem
 from graphstats_dask.io.nodes import NodeTable, common_nodes, misfits, node_coords
@@ -205,7 +204,7 @@ def read(
         attrs={"import": record},
     )
     if faults:
-        warnings.warn(f"Bad files were left out: {listing(faults)}.", GraphstatsWarning, 2)
+        notice(f"Bad files were left out: {listing(faults)}.")
     if table is not None:
         graphs = join(graphs, table, id_column, by_position, skip_unmatched)
         graphs = _under_table_ids(graphs)

@@ -1,6 +1,5 @@
 """The structure-preserving symmetric graph kernel (Yu et al.)."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -12,7 +11,7 @@ import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
-from graphstats_dask.errors import GraphstatsWarning, InputError
+from graphstats_dask.errors import InputError, notice
 from graphstats_dask.graphs import standard
 from graphstats_dask.kernels.bases import Base, learns_nothing
 from graphstats_dask.kernels.batch import Batch
@@ -139,7 +138,7 @@ def ssgk_features(batch: Batch, ranks: Sequence[int], sparsity: float) -> np.nda
     """``(sample, rank, factor, node)``, for callers that have no coordinate to report in."""
     fits = _fit(batch, ranks, sparsity)
     if count := np.count_nonzero(~fits["converged"].all(axis=1)):
-        warnings.warn(findings(xr.Dataset({UNCONVERGED: count}))[0], GraphstatsWarning, 2)
+        notice(findings(xr.Dataset({UNCONVERGED: count}))[0])
     return fits["factors"]
 
 

@@ -12,9 +12,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from graphstats_dask.errors import InputError
+from graphstats_dask.errors import InputError, notice
 from graphstats_dask.graphs import standard
-from graphstats_dask.inference.columns import notice
 from graphstats_dask.inference.results import standard_kernel
 from graphstats_dask.reporting import plot, statements, tables
 from graphstats_dask.reporting.family import Family

@@ -1,7 +1,6 @@
 """``compute``: Dask's, with one progress bar for every scheduler."""
 
 import sys
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ from dask.callbacks import Callback
 from rich import progress as bars
 from rich.console import Console
 
-from graphstats_dask.errors import GraphstatsWarning
+from graphstats_dask.errors import notice
 from graphstats_dask.runtime.settings import setting
 from graphstats_dask.schema import findings
 
@@ -52,7 +51,7 @@ def compute(*results: Any, progress: bool | None = None, **options: Any) -> tupl
     else:
         done = dask.compute(*results, **options)
     for message in dict.fromkeys(message for result in done for message in findings(result)):
-        warnings.warn(message, GraphstatsWarning, stacklevel=2)
+        notice(message)
     return done
 
 
