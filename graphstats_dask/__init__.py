@@ -11,7 +11,7 @@ __version__ = "0.1.0.dev0"
 _NAMES = {
     "GraphstatsWarning": "errors",
     "InputError": "errors",
-    "as_connectomes": "graphs",
+    "as_connectomes": "connectomes",
     "as_kernel": "kernels",
     "association": "inference.ktst",
     "average_bands": "bands",

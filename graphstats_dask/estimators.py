@@ -17,8 +17,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 from xxhash import xxh3_128_digest
 
+from graphstats_dask.connectomes import as_connectomes
 from graphstats_dask.errors import InputError
-from graphstats_dask.graphs import as_connectomes, real_nodes
+from graphstats_dask.graphs import real_nodes
 from graphstats_dask.kernels.bases import RADIAL, Base, base_matrix, check_base
 from graphstats_dask.kernels.batch import Batch
 from graphstats_dask.kernels.clustering import clustering_features

@@ -1,20 +1,19 @@
-"""Labelled graphs from arrays, lists and networkx, in the one form that the package works on."""
+"""The one form of graphs that the package works on: its labels, its checks and its chunks."""
 
 import math
 from collections import deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
-import pandas as pd
 import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 from xxhash import xxh3_128_hexdigest
 
 from graphstats_dask.errors import InputError, listing
-from graphstats_dask.numerics.symmetry import check_symmetrize, symmetric
+from graphstats_dask.numerics.symmetry import symmetric
 from graphstats_dask.runtime.digest import digest
 from graphstats_dask.schema import (
     CONNECTIVITY,
@@ -23,9 +22,7 @@ from graphstats_dask.schema import (
     N_NODES,
     NODE,
     NODE_2,
-    NODE_LABEL,
     SAMPLE,
-    SAMPLE_2,
     check_count,
     sample_ids,
 )
@@ -34,55 +31,6 @@ from graphstats_dask.schema import (
 CHUNK_BYTES = 2**25
 # Digests of the last arrays found symmetric. Hashing again is several times quicker than checking.
 _SYMMETRIC: deque[str] = deque(maxlen=64)
-
-
-def as_connectomes(
-    data: Any, *, symmetrize: str | None = None, aligned: bool = True, **coords: Any
-) -> xr.DataArray:
-    """Label connectivity matrices, and make them symmetric.
-
-    Parameters
-    ----------
-    data
-        An ``(N, ..., V, V)`` NumPy or Dask array, ``(N, E)`` rows of upper triangles in the order
-        of ``np.triu_indices(V, 1)``, a list of matrices or networkx graphs, or a DataArray.
-        Data in memory are checked now, and Dask arrays when they are computed.
-    symmetrize : {"mean", "max", "min", "sum", "upper", "lower"}, optional
-        How to combine triangles that truly differ. One filled triangle needs no choice.
-    aligned
-        False if node i of one graph is not node i of the next. Sizes may then differ.
-    **coords
-        One value per sample, such as ``diagnosis=[...]``. ``sample`` gives the IDs, ``node`` the
-        region names and ``node_label`` one label per node of each graph. A pair such as
-        ``network=("node", values)`` lies along another dimension.
-
-    Returns
-    -------
-    xarray.DataArray
-        ``connectivity(sample, ..., node, node_2)``, lazy if ``data`` is.
-
-    Examples
-    --------
-    >>> graphs = as_connectomes([[1, 2, 3], [4, 5, 6]], group=["a", "b"])
-    >>> graphs.sel(sample="1").values.tolist()
-    [[0.0, 4.0, 5.0], [4.0, 0.0, 6.0], [5.0, 6.0, 0.0]]
-    """
-    check_symmetrize(symmetrize)
-    if isinstance(data, list | tuple):
-        data, found = _from_list(data, aligned, coords.get(SAMPLE))
-        coords = found | coords
-        if N_NODES in found and NODE_LABEL in coords:
-            _check_label_counts(coords[NODE_LABEL], found[N_NODES])
-    graphs = _named_dimensions(data) if isinstance(data, xr.DataArray) else _from_array(data)
-    graphs = standard(with_coordinates(graphs, coords))
-    if not aligned and N_NODES not in graphs.coords:
-        n, v = len(graphs), graphs.sizes[NODE]
-        graphs = graphs.assign_coords(
-            {N_NODES: (SAMPLE, np.full(n, v)), NODE: np.arange(v), NODE_2: np.arange(v)}
-        )
-    if isinstance(graphs.data, da.Array):
-        return graphs.copy(data=checked_chunks(graphs, symmetrize=symmetrize))
-    return graphs.copy(data=_checked_copy(graphs, symmetrize)[0])
 
 
 def standard(graphs: xr.DataArray) -> xr.DataArray:
@@ -97,7 +45,7 @@ def standard(graphs: xr.DataArray) -> xr.DataArray:
         raise InputError(f"Weights must be real numbers; got {graphs.dtype}.")
     if (graphs.dims[0], *graphs.dims[-2:]) != (SAMPLE, NODE, NODE_2):
         graphs = graphs.transpose(SAMPLE, ..., NODE, NODE_2)
-    _check_size(len(graphs), graphs.sizes[NODE])
+    check_shape(len(graphs), graphs.sizes[NODE])
     graphs = with_ids(lined_up(graphs, NODE, NODE_2))
     if not graphs.size:
         raise InputError(f"The graphs have an empty dimension: {dict(graphs.sizes)}.")
@@ -120,102 +68,6 @@ def with_ids(array: xr.DataArray) -> xr.DataArray:
     return array.assign_coords({SAMPLE: ids.astype(object)})
 
 
-def with_coordinates(array: xr.DataArray, coords: Mapping[str, Any]) -> xr.DataArray:
-    """Attach the keywords of ``as_connectomes`` or ``as_kernel``."""
-    for name, values in sorted(coords.items(), key=lambda item: item[0] != SAMPLE):
-        if name in (SAMPLE_2, CONNECTIVITY):
-            raise InputError(f"The name {name} is reserved. Give that column another name.")
-        dims, values = _along(array, name, values)
-        shape = tuple(array.sizes[dim] for dim in dims)
-        if values.shape != shape:
-            raise InputError(
-                f"{name} needs one value per {' and '.join(map(str, dims))}, "
-                f"so the shape {shape}; got {values.shape}."
-            )
-        twin = {NODE_2: values} if name == NODE else {}
-        array = array.assign_coords({name: (dims, values)} | twin)
-    return array
-
-
-def checked_chunks(
-    graphs: xr.DataArray, sizes: Sequence[int] | None = None, symmetrize: str | None = None
-) -> da.Array:
-    """Standard graphs as symmetric floats, in chunks of ``sizes`` whole samples."""
-    sizes = tuple(sizes or even_sizes(len(graphs), samples_per_chunk(graphs)))
-    chunks = (sizes, *((size,) for size in graphs.shape[1:]))
-    zeros = (0,) * (graphs.ndim - 1)
-    ends = np.cumsum(sizes)[:-1]
-    layer: dict[Any, Any] = {}
-    if isinstance(graphs.data, da.Array):
-        sources = [graphs.data.rechunk(chunks, method="tasks")]
-        name = f"symmetric-{digest(graphs.data.name, sizes, symmetrize)}"
-        for i, ids in enumerate(np.split(sample_ids(graphs), ends)):
-            key, chunk = (name, i, *zeros), TaskRef((sources[0].name, i, *zeros))
-            layer[key] = Task(key, _checked, chunk, ids, symmetrize)
-    else:
-        (values, content), sources = _checked_copy(graphs, symmetrize), []
-        name = f"graphs-{digest(content, sizes)}"
-        for i, part in enumerate(np.split(values, ends)):
-            layer[name, i, *zeros] = DataNode((name, i, *zeros), part)
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * graphs.ndim, _float(graphs.dtype)))
-
-
-def samples_per_chunk(graphs: xr.DataArray) -> int:
-    return max(1, CHUNK_BYTES // (8 * math.prod(graphs.shape[1:])))
-
-
-def even_sizes(total: int, most: int) -> list[int]:
-    """The fewest parts of at most ``most``, all equal but for a smaller last one.
-
-    >>> even_sizes(11, 5)
-    [4, 4, 3]
-    """
-    size = math.ceil(total / math.ceil(total / most))
-    return [min(size, total - start) for start in range(0, total, size)]
-
-
-def real_nodes(graphs: xr.DataArray) -> np.ndarray:
-    """``(N, V)``: False for the padding of unaligned graphs."""
-    n, v = len(graphs), graphs.sizes[NODE]
-    if N_NODES not in graphs.coords:
-        return np.ones((n, v), dtype=bool)
-    # The node coordinate keeps each node's first position through any selection.
-    positions = graphs[NODE].to_numpy()
-    if positions.dtype.kind not in "iu":
-        positions = np.arange(v)
-    return positions < np.broadcast_to(graphs[N_NODES].to_numpy(), n)[:, None]
-
-
-def _float(dtype: np.dtype) -> type:
-    return np.float32 if dtype == np.float32 else np.float64
-
-
-def _checked(chunk: np.ndarray, ids: np.ndarray, symmetrize: str | None) -> np.ndarray:
-    chunk = np.ascontiguousarray(chunk, dtype=_float(chunk.dtype))
-    return symmetric(chunk, [f"Sample {name}" for name in ids], symmetrize)
-
-
-def _checked_copy(graphs: xr.DataArray, symmetrize: str | None) -> tuple[np.ndarray, str]:
-    """The symmetric weights, which no later edit in place can reach, and their digest."""
-    values: np.ndarray = np.array(graphs.to_numpy(), dtype=_float(graphs.dtype), order="C")
-    content = _content(values)
-    if symmetrize is None and content in _SYMMETRIC:
-        return values, content
-    checked = _checked(values, sample_ids(graphs), symmetrize)
-    _SYMMETRIC.append(content := content if checked is values else _content(checked))
-    return checked, content
-
-
-def _content(values: np.ndarray) -> str:
-    return digest(xxh3_128_hexdigest(values.data), values.dtype.str, values.shape)
-
-
-def _check_size(n_samples: int, n_nodes: int) -> None:
-    check_count("The number of samples", n_samples, 1, MAX_SAMPLES)
-    check_count("The number of nodes", n_nodes, 2, MAX_NODES)
-
-
 def lined_up(array: xr.DataArray, first: str, second: str) -> xr.DataArray:
     """Line the columns up with the rows, which a selection or a sort may have changed alone."""
     rows, columns = array.get_index(first), array.get_index(second)
@@ -236,124 +88,70 @@ def lined_up(array: xr.DataArray, first: str, second: str) -> xr.DataArray:
     return array.assign_coords({first: names, second: names})
 
 
-def _along(array: xr.DataArray, name: str, values: Any) -> tuple[tuple[Hashable, ...], Any]:
-    """The dimensions and the values of one keyword."""
-    dims: tuple[Hashable, ...] = (name,) if name in array.dims else (SAMPLE,)
-    pair = isinstance(values, tuple) and len(values) == 2 and np.ndim(values[1])
-    if pair and isinstance(values[0], str | tuple):
-        dims, values = (values[:1] if isinstance(values[0], str) else values[0]), values[1]
-    if name == NODE_LABEL and dims == (SAMPLE,) and NODE in array.dims:
-        return (SAMPLE, NODE), _padded_labels(values, *array.shape[:: array.ndim - 1])
-    if not set(dims) <= set(array.dims):
-        raise InputError(f"{name} lies along {dims[0]}, but the dimensions are {array.dims}.")
-    if isinstance(values, xr.DataArray) and values.ndim == 1:
-        values = values.to_series()
-    if isinstance(values, Mapping):
-        values = pd.Series(values)
-    if isinstance(values, pd.Series) and dims == (SAMPLE,) and name != SAMPLE:
-        values = _joined(array, name, values)
-    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype) and name not in array.dims:
-        return dims, pd.Categorical(values)
-    # Through pandas, a NaN among text stays missing, where NumPy would make it "nan".
-    return dims, pd.Series(values).to_numpy(copy=True) if np.ndim(values) == 1 else np.array(values)
+def check_shape(n_samples: int, n_nodes: int) -> None:
+    check_count("The number of samples", n_samples, 1, MAX_SAMPLES)
+    check_count("The number of nodes", n_nodes, 2, MAX_NODES)
 
 
-def _joined(array: xr.DataArray, name: str, values: pd.Series) -> pd.Series:
-    """A Series that is indexed by sample ID, in the order of the samples."""
-    if SAMPLE not in array.coords:
-        return values
-    ids, by_id = sample_ids(array), values.set_axis(values.index.astype(str))
-    absent = ids[~np.isin(ids, by_id.index)]
-    if values.index.inferred_type != "string" and (len(absent) or values.index.name is None):
-        counting = np.array_equal(values.index, np.arange(len(values)))
-        if (
-            (len(absent) and values.index.name is None)
-            or counting
-            or np.array_equal(by_id.index, ids)
-        ):
-            return values  # Row numbers, not IDs.
-        if not len(absent):
-            raise InputError(
-                f"The index of {name} could be sample IDs or row numbers. "
-                "Name the index to join by ID, or pass .to_numpy() to go by position."
-            )
-    if len(absent):
-        raise InputError(
-            f"{name} is indexed by ID, but has no value for {listing(absent)}. "
-            "Correct its index, or pass .to_numpy() to go by position."
-        )
-    return by_id.loc[ids]
+def real_nodes(graphs: xr.DataArray) -> np.ndarray:
+    """``(N, V)``: False for the padding of unaligned graphs."""
+    n, v = len(graphs), graphs.sizes[NODE]
+    if N_NODES not in graphs.coords:
+        return np.ones((n, v), dtype=bool)
+    # The node coordinate keeps each node's first position through any selection.
+    positions = graphs[NODE].to_numpy()
+    if positions.dtype.kind not in "iu":
+        positions = np.arange(v)
+    return positions < np.broadcast_to(graphs[N_NODES].to_numpy(), n)[:, None]
 
 
-def _check_label_counts(labels: Any, sizes: list[int]) -> None:
-    for i, (row, size) in enumerate(zip(labels, sizes, strict=False)):
-        if isinstance(row, list | np.ndarray) and len(row) not in (size, max(sizes)):
-            raise InputError(f"Graph {i} has {size} nodes, but {len(row)} labels.")
+def checked_chunks(
+    graphs: xr.DataArray, sizes: Sequence[int] | None = None, symmetrize: str | None = None
+) -> da.Array:
+    """Standard graphs as symmetric floats, in chunks of ``sizes`` whole samples."""
+    sizes = tuple(sizes or even_sizes(len(graphs), samples_per_chunk(graphs)))
+    chunks = (sizes, *((size,) for size in graphs.shape[1:]))
+    zeros = (0,) * (graphs.ndim - 1)
+    ends = np.cumsum(sizes)[:-1]
+    layer: dict[Any, Any] = {}
+    if isinstance(graphs.data, da.Array):
+        sources = [graphs.data.rechunk(chunks, method="tasks")]
+        name = f"symmetric-{digest(graphs.data.name, sizes, symmetrize)}"
+        for i, ids in enumerate(np.split(sample_ids(graphs), ends)):
+            key, chunk = (name, i, *zeros), TaskRef((sources[0].name, i, *zeros))
+            layer[key] = Task(key, _checked, chunk, ids, symmetrize)
+    else:
+        (values, content), sources = checked_copy(graphs, symmetrize), []
+        name = f"graphs-{digest(content, sizes)}"
+        for i, part in enumerate(np.split(values, ends)):
+            layer[name, i, *zeros] = DataNode((name, i, *zeros), part)
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * graphs.ndim, _float(graphs.dtype)))
 
 
-def _padded_labels(labels: Any, n: int, v: int) -> np.ndarray:
-    rows = [list(row) for row in labels] if np.ndim(next(iter(labels), 0)) else [list(labels)] * n
-    padding = "" if any(isinstance(label, str) for row in rows for label in row) else -1
-    if max(map(len, rows)) != v:
-        raise InputError(f"{NODE_LABEL} needs {v} labels per graph; got {max(map(len, rows))}.")
-    padded = [row + [padding] * (v - len(row)) for row in rows]
-    return np.array(padded, dtype=object if padding == "" else None)
+def checked_copy(graphs: xr.DataArray, symmetrize: str | None) -> tuple[np.ndarray, str]:
+    """The symmetric weights, which no later edit in place can reach, and their digest."""
+    values: np.ndarray = np.array(graphs.to_numpy(), dtype=_float(graphs.dtype), order="C")
+    content = _content(values)
+    if symmetrize is None and content in _SYMMETRIC:
+        return values, content
+    checked = _checked(values, sample_ids(graphs), symmetrize)
+    _SYMMETRIC.append(content := content if checked is values else _content(checked))
+    return checked, content
 
 
-def _named_dimensions(data: xr.DataArray) -> xr.DataArray:
-    """Name whichever of the three dimensions are not named yet: the first and the last two."""
-    if data.ndim == 2:
-        rows = data.transpose(SAMPLE, ...) if SAMPLE in data.dims else data
-        rows = rows.rename({rows.dims[0]: SAMPLE}) if SAMPLE not in rows.dims else rows
-        kept = rows.isel({rows.dims[1]: 0}, drop=True).coords
-        return _from_array(rows.data).assign_coords(kept).assign_attrs(data.attrs)
-    free = [dim for dim in data.dims if dim not in (SAMPLE, NODE, NODE_2)]
-    names = {}
-    for name, end in ((NODE_2, -1), (NODE, -1), (SAMPLE, 0)):
-        if name not in data.dims and free:
-            names[free.pop(end)] = name
-    return data.rename(names).transpose(SAMPLE, ..., NODE, NODE_2, missing_dims="ignore")
+def samples_per_chunk(graphs: xr.DataArray) -> int:
+    return max(1, CHUNK_BYTES // (8 * math.prod(graphs.shape[1:])))
 
 
-def as_numbers(data: Any) -> np.ndarray:
-    if isinstance(data, np.ma.MaskedArray):
-        return np.ma.filled(data.astype(float), np.nan)
-    try:
-        values = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
-        return values if values.dtype.kind in "biufc" else values.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"Weights must be an array of numbers ({error}). To load files, use read."
-        ) from error
+def even_sizes(total: int, most: int) -> list[int]:
+    """The fewest parts of at most ``most``, all equal but for a smaller last one.
 
-
-def _from_array(data: Any) -> xr.DataArray:
-    values = data if isinstance(data, da.Array) else as_numbers(data)
-    if values.ndim < 2:
-        raise InputError(f"Expected (N, V, V) matrices or (N, E) edge rows; got {values.shape}.")
-    if values.ndim == 2:
-        values = _from_edge_rows(values)
-    middle = [f"dim_{axis}" for axis in range(1, values.ndim - 2)]
-    return xr.DataArray(values, dims=(SAMPLE, *middle, NODE, NODE_2))
-
-
-def _from_edge_rows(rows: Any) -> Any:
-    n, n_edges = rows.shape
-    v = (1 + math.isqrt(1 + 8 * n_edges)) // 2
-    in_memory = isinstance(rows, np.ndarray)
-    if n == n_edges > 1 and in_memory and np.array_equal(rows, rows.T, equal_nan=True):
-        raise InputError(f"This is one {n} × {n} matrix. Pass a list with one matrix per sample.")
-    if v * (v - 1) // 2 != n_edges:
-        raise InputError(
-            f"Rows of {n_edges:,} values are not upper triangles: {v} nodes have "
-            f"{v * (v - 1) // 2:,} edges, and {v + 1} have {v * (v + 1) // 2:,}."
-        )
-    _check_size(n, v)
-    if in_memory:
-        return unfold(rows, v)
-    rows = rows.rechunk({1: -1})
-    meta = np.empty((0, 0, 0), rows.dtype)
-    return rows.map_blocks(unfold, v, new_axis=2, chunks=(rows.chunks[0], (v,), (v,)), meta=meta)
+    >>> even_sizes(11, 5)
+    [4, 4, 3]
+    """
+    size = math.ceil(total / math.ceil(total / most))
+    return [min(size, total - start) for start in range(0, total, size)]
 
 
 def unfold(rows: np.ndarray, n_nodes: int) -> np.ndarray:
@@ -364,96 +162,14 @@ def unfold(rows: np.ndarray, n_nodes: int) -> np.ndarray:
     return matrices
 
 
-def _from_list(items: Sequence[Any], aligned: bool, ids: Any) -> tuple[Any, dict[str, Any]]:
-    """One array, and the coordinates that the items carry."""
-    check_count("The number of samples", len(items), 1, MAX_SAMPLES)
-    names = [f"Sample {name}" for name in (range(len(items)) if ids is None else ids)]
-    if len(names) != len(items):
-        raise InputError(f"There are {len(items)} graphs, but {len(names)} sample IDs.")
-    if all(isinstance(item, da.Array) for item in items):
-        return da.stack(items), {}
-    if all(isinstance(item, xr.DataArray) and item.ndim > 2 for item in items):
-        try:
-            return xr.concat(items, SAMPLE, coords="different", compat="equals", join="exact"), {}
-        except ValueError as error:
-            raise InputError(f"The graphs must have the same coordinates: {error}") from error
-    items = [item.to_pandas() if _is_labelled(item) else item for item in items]
-    found: dict[str, Any] = {}
-    if all(hasattr(item, "adj") for item in items):
-        items, found = _from_networkx(items, names, aligned)
-    elif aligned and all(isinstance(item, pd.DataFrame) for item in items):
-        found[NODE] = nodes = _shared_nodes([list(item.columns) for item in items], names)
-        items = [_in_order(item, nodes) for item in items]
-    matrices = [as_numbers(item) for item in items]
-    for name, matrix in zip(names, matrices, strict=True):
-        if aligned and matrix.shape != matrices[0].shape:
-            raise InputError(
-                f"{name} has the shape {matrix.shape}, but {names[0]} has {matrices[0].shape}. "
-                "Fix that, or pass aligned=False if the nodes do not correspond."
-            )
-        if not aligned and (matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]):
-            raise InputError(f"{name} must be a square matrix; got the shape {matrix.shape}.")
-    if aligned:
-        return np.stack(matrices), found
-    sizes = [len(matrix) for matrix in matrices]
-    _check_size(len(sizes), v := max(sizes))
-    padded = np.stack([np.pad(matrix, (0, v - len(matrix))) for matrix in matrices])
-    return padded, found | {N_NODES: sizes}
+def _float(dtype: np.dtype) -> type:
+    return np.float32 if dtype == np.float32 else np.float64
 
 
-def _is_labelled(item: Any) -> bool:
-    return isinstance(item, xr.DataArray) and item.ndim == 2
+def _checked(chunk: np.ndarray, ids: np.ndarray, symmetrize: str | None) -> np.ndarray:
+    chunk = np.ascontiguousarray(chunk, dtype=_float(chunk.dtype))
+    return symmetric(chunk, [f"Sample {name}" for name in ids], symmetrize)
 
 
-def _in_order(table: pd.DataFrame, nodes: list[Any]) -> np.ndarray:
-    """A table's matrix with its regions as in ``nodes``. Unnamed rows follow the columns."""
-    if table.shape[0] != table.shape[1] or not table.columns.is_unique:
-        return table.to_numpy()
-    named = set(table.index) == set(nodes)
-    return (table if named else table.set_axis(table.columns)).loc[nodes, nodes].to_numpy()
-
-
-def _shared_nodes(nodes: list[list[Any]], names: list[str]) -> list[Any]:
-    first = set(nodes[0])
-    for name, own in zip(names, nodes, strict=True):
-        if own != nodes[0] and (set(own) != first or len(own) != len(first)):
-            raise InputError(
-                f"{name} and {names[0]} do not have the same nodes "
-                f"({listing(sorted(map(str, set(own) ^ first))) or 'names repeat'}). "
-                "Fix that, or pass aligned=False if the nodes do not correspond."
-            )
-    return nodes[0]
-
-
-def _from_networkx(
-    graphs: Sequence[Any], names: list[str], aligned: bool
-) -> tuple[list[np.ndarray], dict[str, Any]]:
-    import networkx as nx
-
-    orders = [list(graph) for graph in graphs]
-    _check_size(len(graphs), max(map(len, orders)))
-    found: dict[str, Any] = {}
-    if aligned:
-        nodes = _shared_nodes(orders, names)
-        if all(isinstance(node, int) for node in nodes):
-            found[NODE] = nodes = sorted(nodes)
-        else:
-            found[NODE] = [str(node) for node in nodes]
-        orders = [nodes] * len(graphs)
-    pairs = list(zip(graphs, orders, strict=True))
-    labels = [
-        [graph.nodes[node].get(NODE_LABEL, graph.nodes[node].get("label")) for node in order]
-        for graph, order in pairs
-    ]
-    if any(label is not None for row in labels for label in row):
-        if partial := [name for name, row in zip(names, labels, strict=True) if None in row]:
-            raise InputError(f"{listing(partial)}: some nodes have no label. Label all or none.")
-        found[NODE_LABEL] = labels
-    for name, graph in zip(names, graphs, strict=True):
-        attributes = {key for *_, edge in graph.edges(data=True) for key in edge}
-        if attributes and "weight" not in attributes:
-            raise InputError(
-                f"The edges of {name} have {listing(sorted(attributes))} but no 'weight'. "
-                "Pass networkx.to_numpy_array(graph, weight=...) to say which is the weight."
-            )
-    return [nx.to_numpy_array(graph, order) for graph, order in pairs], found
+def _content(values: np.ndarray) -> str:
+    return digest(xxh3_128_hexdigest(values.data), values.dtype.str, values.shape)

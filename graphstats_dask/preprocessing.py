@@ -70,7 +70,7 @@ def preprocess(
 
     Examples
     --------
-    >>> from graphstats_dask.graphs import as_connectomes
+    >>> from graphstats_dask.connectomes import as_connectomes
     >>> graphs = preprocess(as_connectomes([[-1, 2, 4]]), negative="zero", scale="minmax")
     >>> graphs.values[0].tolist()
     [[0.0, 0.0, 0.5], [0.0, 0.0, 1.0], [0.5, 1.0, 0.0]]

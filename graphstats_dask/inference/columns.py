@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from graphstats_dask.connectomes import with_coordinates
 from graphstats_dask.errors import InputError, listing, notice
-from graphstats_dask.graphs import with_coordinates
 from graphstats_dask.schema import SAMPLE, SUBJECT, sample_columns, sample_ids
 
 MISSING = {"", "n/a", "na", "#n/a", "<na>", "nan", "null"}

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from graphstats_dask.connectomes import as_connectomes
 from graphstats_dask.datasets import GENERATORS
 from graphstats_dask.errors import InputError
-from graphstats_dask.graphs import as_connectomes
 from graphstats_dask.inference.design import Design
 from graphstats_dask.inference.study import Study, resolve
 from graphstats_dask.kernels.replay import Recipe

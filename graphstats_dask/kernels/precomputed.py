@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from graphstats_dask.connectomes import as_numbers, with_coordinates
 from graphstats_dask.errors import InputError
-from graphstats_dask.graphs import as_numbers, even_sizes, lined_up, with_coordinates, with_ids
+from graphstats_dask.graphs import even_sizes, lined_up, with_ids
 from graphstats_dask.kernels import blocks
 from graphstats_dask.kernels.gram import KERNEL
 from graphstats_dask.numerics.symmetry import ROUNDING
