@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import takewhile
 
 import numpy as np
 
 from graphstats_dask.errors import InputError, listing
 from graphstats_dask.io import cells
-from graphstats_dask.io.naming import FILE, VISIT
+from graphstats_dask.io.naming import FILE, VISIT, without_occasions
 from graphstats_dask.io.options import option
 from graphstats_dask.schema import SAMPLE, SUBJECT
 
@@ -20,6 +20,7 @@ Mentions = tuple[list[Tokens], list[set[Tokens]]]
 
 _NUMBERED = re.compile(rf"\b(?:(run)|{VISIT}|time|v|t)(?: ?(?:id|no|nr|number))? ?0*(\d+)\b")
 _SHARED = re.compile(f"{VISIT}|site|scanner|group|fam|mother|father", re.IGNORECASE)
+_GROUP_WORD = re.compile("pat(ient)?s?|con(trol)?s?|ctrl|ctl|hc|cases?|healthy")
 # A value that so many rows share is a group, and looking at them all would be quadratic.
 _MOST_ROWS = 1000
 # A column with more values is neither the visit nor the group.
@@ -53,8 +54,13 @@ def match_rows(
     rows = {n: np.array([r[0] if len(r) == 1 else -1 for r in found]) for n, found in hits.items()}
     best = max(counts, key=lambda n: (counts[n], _is_id(n), any(hits[n]), len(set(columns[n]))))
     rivals = [name for name in counts if counts[name] >= (most / 2 if _is_id(name) else most)]
-    for a, b in combinations(rivals, 2):
-        if ((rows[a] != rows[b]) & (rows[a] >= 0) & (rows[b] >= 0)).any():
+    # Each sample's row under the first rival that gives it one.
+    table_of_rows = np.array([rows[name] for name in rivals])
+    first = (table_of_rows >= 0).argmax(axis=0)
+    agreed = table_of_rows[first, np.arange(len(first))]
+    for b in rivals:
+        if len(differing := np.flatnonzero((rows[b] != agreed) & (rows[b] >= 0))):
+            a = rivals[first[differing[0]]]
             raise InputError(
                 f"The columns {a!r} and {b!r} of {table} both look like IDs, but give the samples "
                 f"different rows. Name the right one with {option('id_column')}."
@@ -78,6 +84,17 @@ def match_rows(
             f"Add the rows, or leave those out with {option('skip_unmatched', True)}."
         )
     return best, rows[best]
+
+
+def group_words(name: str, id_: str) -> Tokens:
+    """What may put a name in a group that counts on its own: all that comes before its ID.
+
+    >>> group_words("siteA_pre_7_rest_ctrl", "7")
+    ('sitea', 'ctrl')
+    """
+    tokens, own = _tokens(without_occasions(name)), _tokens(id_)
+    before = tuple(takewhile(lambda token: token not in (*own, "".join(own)), tokens))
+    return before + tuple(filter(_GROUP_WORD.fullmatch, tokens[len(before) :]))
 
 
 def _is_id(name: str) -> bool:
@@ -165,6 +182,8 @@ def _narrowed(
     hits: list[list[int]], name: str, column: Sequence[str], mentions: Mapping[str, Mentions]
 ) -> list[list[int]]:
     """Where an ID has a row for each visit or group, only the row that the sample mentions."""
+    if not any(hits):
+        return hits
     n_ids = len(set(column))
     for other, (entries, said) in mentions.items():
         tells_apart = len(set(zip(column, entries, strict=True))) > n_ids

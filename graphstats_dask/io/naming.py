@@ -133,6 +133,15 @@ def before_occasions(names: Iterable[str]) -> list[str]:
     return people if fits and len(set(people)) < len(people) else []
 
 
+def without_occasions(name: str) -> str:
+    """A name without its visits and runs.
+
+    >>> without_occasions("pre/p7_run2_fc")
+    '/p7_fc'
+    """
+    return re.sub(_OCCASION, "", f"_{name}", flags=re.IGNORECASE).removeprefix("_")
+
+
 def _within(folders: Sequence[str], names: Sequence[str | None]) -> list[str]:
     return [f"{folder}/{name}" for folder, name in zip(folders, names, strict=False)]
 

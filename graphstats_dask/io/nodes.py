@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from graphstats_dask.errors import InputError, listing
-from graphstats_dask.io import cells
 from graphstats_dask.io.layout import are_placeholders
 from graphstats_dask.io.options import Options, option
 from graphstats_dask.io.parts import Part
@@ -36,11 +35,10 @@ class NodeTable:
         if len(table.rows) == 1:
             table.rows = [[name] for name in table.rows[0]]
         # The count of rows cannot tell a header, or a list that is one too long would pass.
-        first, last = (cells.numbers(table.rows[k], ".")[1] for k in (0, -1))
-        has_header = (first & ~last).any() or any(map(_HEADER.fullmatch, table.rows[0]))
+        has_header = table.is_frame or table.names_columns(_HEADER)
         if len(table.rows) <= has_header:
             raise InputError(f"{table.name} has a header and no rows.")
-        return cls(table, table.columns(bool(has_header)))
+        return cls(table, table.columns(has_header))
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))

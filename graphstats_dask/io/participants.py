@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import xarray as xr
 
 from graphstats_dask.errors import InputError, listing, notice
 from graphstats_dask.io import cells
-from graphstats_dask.io.matching import match_rows
+from graphstats_dask.io.matching import group_words, match_rows
 from graphstats_dask.io.naming import (
     APART,
     FILE,
@@ -18,6 +18,7 @@ from graphstats_dask.io.naming import (
     SAME_PERSON,
     before_occasions,
     person_columns,
+    stem,
 )
 from graphstats_dask.io.options import Codes, Options, choose, option
 from graphstats_dask.io.sources import natural_order
@@ -33,6 +34,11 @@ from graphstats_dask.schema import (
 )
 
 _GROUP = re.compile("group|diagnosis|dx|cohort|site", re.IGNORECASE)
+_HEADING = re.compile(
+    rf"({_GROUP.pattern}|label|class|condition|status|sex|gender|name|file)s?"
+    rf"|(sub|subject|participant|sample|scan)s?|(.*[\W_])?ids?",
+    re.IGNORECASE,
+)
 
 
 def join_participants(
@@ -92,11 +98,11 @@ def join(
     replaced = record.get("participants", {}).get("columns", []) + record.get("guessed", [])
     graphs = graphs.drop_vars(replaced, errors="ignore")
     ids = sample_ids(graphs)
-    has_header = _has_header(table.rows, by_position)
+    has_header = table.is_frame or _has_header(table.rows, by_position)
     columns = table.columns(has_header)
     account: dict[str, Any] = {"table": table.name, "notes": table.notes}
     if by_position:
-        rows = _by_position(ids, len(table.rows) - has_header, table.name, table.notes)
+        rows = _by_position(ids, table, has_header)
         account["rows"] = dict(zip(ids.tolist(), table.rows[has_header:], strict=True))
     else:
         if record.get("match_on") == "position":
@@ -141,8 +147,9 @@ def join(
 
 
 def _has_header(rows: list[list[str]], by_position: bool) -> bool:
-    # A list of labels has none if its first entry comes again, nor has one that starts s1, s2.
-    if by_position and rows[0] in rows[1:]:
+    # A list of labels has none if a first entry comes again, nor has one that starts s1, s2.
+    labels = ([cell.casefold() for cell in column] for column in zip(*rows, strict=True))
+    if by_position and any(first in rest for first, *rest in labels if re.search("[a-z]", first)):
         return False
     shapes = [re.sub(r"\d+", "0", row[0]) for row in rows[:2]]
     is_id = "0" in shapes[0] and shapes[1:] == shapes[:1]
@@ -153,14 +160,21 @@ def _counts(column: list[str]) -> bool:
     return any(column == [str(k + start) for k in range(len(column))] for start in (0, 1))
 
 
-def _by_position(ids: np.ndarray, n_rows: int, table: str, notes: list[str]) -> np.ndarray:
-    if n_rows != len(ids):
+def _by_position(ids: np.ndarray, table: Table, has_header: bool) -> np.ndarray:
+    if (n_rows := len(table.rows) - has_header) != len(ids):
         raise InputError(
-            f"{table} has {n_rows:,} rows for {len(ids):,} samples, so they cannot be paired. "
-            "A first row with text is a header."
+            f"{table.name} has {n_rows:,} rows for {len(ids):,} samples, so they cannot be paired."
+            + " Its first row was taken for a header; if it is not, add one." * has_header
+        )
+    # The count cannot tell a header, or a list that is one too long would pass.
+    if has_header and not (table.is_frame or table.names_columns(_HEADING)):
+        raise InputError(
+            f"{table.name} has {n_rows + 1:,} rows for {len(ids):,} samples, and its first "
+            f"({listing(table.rows[0])}) may be a header or one entry too many. "
+            "If it is a header, call a column 'group', 'label' or 'id'."
         )
     if ids.tolist() != sorted(ids, key=natural_order):
-        notes.append(f"The samples that were paired are not in ID order: {listing(ids, 4)}")
+        table.notes.append(f"The samples that were paired are not in ID order: {listing(ids, 4)}")
     return np.arange(n_rows)
 
 
@@ -175,7 +189,7 @@ def _unclashed(
 ) -> dict[str, np.ndarray]:
     """Rename the columns whose names the graphs need for something else."""
     needed = {*graphs.dims, CONNECTIVITY, N_NODES, NODE_LABEL}
-    needed |= {name for name, coord in graphs.coords.items() if coord.dims != (SAMPLE,)}
+    needed |= {name for name, coord in graphs.coords.variables.items() if coord.dims != (SAMPLE,)}
     if "import" in graphs.attrs:
         needed |= {SUBJECT, FOLDER, FILE} & set(graphs.coords)
     if (
@@ -189,7 +203,7 @@ def _unclashed(
     return {renamed.get(name, name): values for name, values in coords.items()}
 
 
-def _straddles(people: np.ndarray, places: np.ndarray) -> list[Any]:
+def _straddles(people: np.ndarray, places: Iterable[Hashable]) -> list[Any]:
     """The people who are in more than one place."""
     seen = defaultdict(set)
     for person, place in zip(people, places, strict=True):
@@ -214,6 +228,14 @@ def _people(
         )
     if apart == SUBJECT or SUBJECT in coords:
         return {}
+    names = graphs[FILE if FILE in graphs.coords else SAMPLE].to_numpy().astype(str)
+    groups = [group_words(stem(name), id_) for name, id_ in zip(names, ids, strict=True)]
+    if shared := _straddles(rows, groups):
+        raise InputError(
+            f"{listing(names[rows == shared[0]])} share the row of {ids[rows == shared[0]][0]}, "
+            f"but may be of different groups and so are not taken for one person. {SAME_PERSON}. "
+            "If not, give each a row, with a column that names its group as its file does."
+        )
     # Where the IDs are those of scans, another column may name the people.
     ids = min([ids, *person_columns(coords)], key=lambda names: len(set(names)))
     if len(set(ids)) == len(ids):

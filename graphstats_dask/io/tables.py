@@ -27,7 +27,15 @@ class Table:
     decimal: str | None = None
     missing: Codes = ()
     semicolons: bool = False
+    is_frame: bool = False
     notes: list[str] = field(default_factory=list)
+
+    def names_columns(self, heading: re.Pattern[str]) -> bool:
+        """Whether the first row is evidently a header: it has a heading, or text above numbers."""
+        first, last = (cells.numbers(self.rows[k], ".")[1] for k in (0, -1))
+        # A word that marks a missing value is no number, and tells nothing.
+        is_given = np.array([cell.casefold() not in cells.MISSING for cell in self.rows[-1]])
+        return bool((first & ~last & is_given).any() or any(map(heading.fullmatch, self.rows[0])))
 
     def columns(self, has_header: bool) -> dict[str, list[str]]:
         """The columns by name, without those that have neither a name nor a value."""
@@ -68,13 +76,13 @@ def read_table(source: TableSource, options: Options, spaced_names: bool = False
         frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index()
         body = frame.convert_dtypes().astype("string").fillna("").to_numpy().tolist()
         rows = [[cells.tidy(str(cell)) for cell in row] for row in [frame.columns, *body]]
-        return Table("the table", rows, ".", options.missing)
+        return Table("the table", rows, ".", options.missing, is_frame=True)
     path = Path(source).expanduser()
     table = Table(path.name, [], options.decimal, options.missing)
     with cells.blaming(path.name):
         if path.suffix.lower() == ".xlsx":
             rows = cells.sheet_rows(path, options)
-        elif path.suffix.lower() == ".mat":
+        elif path.suffix.lower() == ".mat" and not cells.contents(path).startswith(b"/Num"):
             rows = _matlab_rows(path)
         else:
             separator, rows = _split(cells.text(path, options, table.notes), spaced_names)
@@ -94,7 +102,8 @@ def _matlab_rows(path: Path) -> list[list[str]]:
 
 def _split(content: str, spaced_names: bool) -> tuple[str, list[list[str]]]:
     """The rows under the separator that gives most of them the same number of cells."""
-    content = re.sub(r"\Asep=.\s", "", content)
+    # Excel names its separator, and FSL's design.mat its size.
+    content = re.sub(r"\A(sep=.|/Num.*?/Matrix)\s", "", content, flags=re.DOTALL)
 
     def regularity(rows: list[list[str]]) -> tuple[float, int]:
         widths = Counter(len(row) for row in rows if row and not row[0].startswith("#"))

@@ -1,8 +1,9 @@
 """Which axis of a study's time series is time, where no single file tells."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from graphstats_dask.errors import InputError
 from graphstats_dask.io import cells
@@ -12,6 +13,9 @@ from graphstats_dask.io.nodes import NodeTable
 from graphstats_dask.io.options import TIME, Options
 from graphstats_dask.schema import NODE
 
+# By how much neighbours must be more alike along time than along the regions.
+_SMOOTHER = 0.2
+
 
 def find_time(
     files: Sequence[Path], options: Options, nodes: NodeTable | None, notes: list[str]
@@ -19,17 +23,24 @@ def find_time(
     """The axes of time series that do not name theirs. None leaves each file to tell."""
     shapes: set[tuple[int, ...]] = set()
     for path in files:
-        # The survey reports bad files.
-        with suppress(InputError), cells.blaming(path.name):
-            content = read_file(path, options)
-            if series_axes(content) or content.values.ndim != 2:
-                return None
-            shapes.add(content.values.shape)
+        try:
+            with cells.blaming(path.name):
+                content = read_file(path, options)
+                if series_axes(content) or content.values.ndim != 2:
+                    return None
+                values = content.values.astype(float, casting="same_kind")
+        except InputError:  # The survey reports bad files.
+            continue
+        shapes.add(values.shape)
         rows, columns = ({shape[axis] for shape in shapes} for axis in (0, 1))
         if nodes and (len(nodes) in rows) != (len(nodes) in columns):
             is_first, reason = len(nodes) in columns, "the other axis fits the node table"
-        elif (len(rows) > 1) != (len(columns) > 1) and not _may_lack_regions(rows, columns):
-            is_first, reason = len(rows) > 1, "their number differs between files"
+        elif (len(rows) > 1) != (len(columns) > 1):
+            is_first, reason = len(rows) > 1, "their number varies and the signal runs along them"
+            # It could as well be the number of regions that varies.
+            series = values if is_first else values.T
+            if not _autocorrelation(series) > _autocorrelation(series.T) + _SMOOTHER:
+                return None
         else:
             continue
         notes.append(f"The {'rows' if is_first else 'columns'} were taken for time, as {reason}")
@@ -37,7 +48,8 @@ def find_time(
     return None
 
 
-def _may_lack_regions(*lengths: set[int]) -> bool:
-    """Whether the shorter axis varies as little as it would if some files had lost a region."""
-    fixed, varying = sorted(lengths, key=len)
-    return max(varying) < min(fixed) and min(varying) >= 0.95 * max(varying)
+def _autocorrelation(series: np.ndarray) -> float:
+    """Between each row and the next, pooled over the columns."""
+    known = np.ma.masked_invalid(series)
+    centred = (known - known.mean(axis=0)).filled(0)
+    return np.vdot(centred[1:], centred[:-1]) / (np.vdot(centred, centred) or 1)

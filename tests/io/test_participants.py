@@ -231,3 +231,47 @@ def test_visits_are_one_persons_although_each_has_a_row(read):
 def test_region_names_may_be_given_as_a_list(tmp_path):
     np.savetxt(tmp_path / "s1.txt", 1 - np.eye(3))
     assert gs.read(tmp_path / "s1.txt", nodes=["c", "a", "b"]).node.values.tolist() == list("cab")
+
+
+@pytest.mark.parametrize("files", ["pat_1 con_1", "1_patient 1_control", "x_1_v1 y_1_v2"])
+def test_one_row_does_not_serve_names_that_may_be_of_two_groups(read, files):
+    with pytest.raises(gs.InputError, match=r"share the row of 1.*\(\?P<subject>"):
+        read(files, "id,n\n1,10\n")
+    graphs = read("", "id,n\n1,10\n", id_pattern="(?P<subject>1)")
+    assert graphs.subject.values.tolist() == ["1", "1"]
+
+
+def test_one_row_serves_visits_that_come_before_the_id(read):
+    assert read("pre_1 post_1", "id,n\n1,10\n").subject.values.tolist() == ["1", "1"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["AD\nHC\nHC\nMCI\n", "Ill\nwell\nill\nwell\n", "ill,30\nwell,41\nill,52\nwell,63\n"],
+)
+def test_a_list_that_is_one_too_long_is_not_paired(read, table):
+    with pytest.raises(gs.InputError, match="4 rows for 3 samples"):
+        read("a b c", table, by_position=True)
+
+
+@pytest.mark.parametrize("table", ["Group\n1\n2\n2\n", "dose\n1\n2\n2\n", "label\nx\ny\ny\n"])
+def test_an_evident_header_is_not_an_entry(read, table):
+    name, *entries = table.split()
+    assert read("a b c", table, by_position=True)[name].values.astype(str).tolist() == entries
+
+
+def test_a_data_frames_column_names_are_not_an_entry():
+    graphs = gs.as_connectomes(np.ones((3, 2, 2)))
+    with pytest.raises(gs.InputError, match="2 rows for 3 samples"):
+        join_participants(graphs, pd.DataFrame([1, 2]), by_position=True)
+
+
+def test_fsls_design_matrix_gives_the_groups(read, tmp_path):
+    read("a b c", "id\na\nb\nc\n")
+    one, zero = "1.000000e+00\t", "0.000000e+00\t"
+    (tmp_path / "design.mat").write_text(
+        f"/NumWaves\t2\n/NumPoints\t3\n/PPheights\t\t{one}{one}\n\n/Matrix\n"
+        f"{zero}{one}\n{one}{zero}\n{one}{zero}\n"
+    )
+    graphs = gs.read(tmp_path / "study", participants=tmp_path / "design.mat", by_position=True)
+    assert graphs.group.values.tolist() == [2, 1, 1]

@@ -180,11 +180,28 @@ def test_time_is_found_although_it_is_the_shorter_axis(save):
     save("nodes.txt", "\n".join("abcdefghij"))
     save("header/a.csv", pd.DataFrame(SERIES, columns=list("abcdefghij")))
     save("index/a.csv", pd.DataFrame(SERIES.T, list("abcdefghij")).add_prefix("V"))
-    save("varying/a.txt", SERIES.T)
-    save("varying/b.txt", SERIES.T[:, :5])
-    ways = [{"nodes": "nodes.txt"}, {"axes": "time,node"}, {}, {}, {}]
-    for source, way in zip(["plain", "plain", "header", "index", "varying"], ways, strict=True):
+    ways = [{"nodes": "nodes.txt"}, {"axes": "time,node"}, {}, {}]
+    for source, way in zip(["plain", "plain", "header", "index"], ways, strict=True):
         np.testing.assert_allclose(gs.read(source, timeseries="correlation", **way)[0], expected)
+
+
+SMOOTH = np.random.default_rng(0).normal(size=(30, 40)).cumsum(axis=0)
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_time_is_the_axis_that_varies_if_the_signal_runs_along_it(save, turn):
+    save("a.txt", turn(SMOOTH))
+    save("b.txt", turn(SMOOTH[:24]))
+    np.testing.assert_allclose(gs.read(".", timeseries="correlation")[0], np.corrcoef(SMOOTH.T))
+
+
+@pytest.mark.parametrize("series", [SMOOTH, np.diff(SMOOTH, axis=0)])
+@pytest.mark.parametrize("regions", [(40, 34), (20, 15)])
+def test_differing_numbers_of_regions_are_not_taken_for_time(save, series, regions):
+    for count in regions:
+        save(f"{count}.txt", series[:, :count])
+    with pytest.raises(gs.InputError, match=r"which axis is time.*--axes time,node"):
+        gs.read(".", timeseries="correlation")
 
 
 def test_partial_correlation_equals_nilearn(save):

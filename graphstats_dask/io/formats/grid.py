@@ -3,6 +3,7 @@
 Arrow splits and converts the plain numbers, faster than NumPy and without the GIL.
 """
 
+import math
 import re
 from collections import Counter
 from contextlib import suppress
@@ -61,7 +62,8 @@ class Grid:
         return self.values
 
     def filled_rows(self) -> "Grid":
-        return self[self.is_filled.any(axis=1), :]
+        rows = self.is_filled.any(axis=1)
+        return self if rows.all() else self[rows, :]
 
     def text_columns(self) -> np.ndarray:
         """Which columns are mostly text, judged below any title and header."""
@@ -101,13 +103,40 @@ def extents(mask: np.ndarray) -> np.ndarray:
     return np.where(mask.any(axis=1), mask.shape[1] - mask[:, ::-1].argmax(axis=1), 0)
 
 
-def read_grid(path: Path, options: Options, notes: list[str]) -> Grid:
-    """The cells of a text file or a workbook, without blank lines and comments."""
-    if path.suffix.lower() == ".xlsx":
-        separator, rows = "", pa.array(cells.sheet_rows(path, options), pa.list_(pa.string()))
-        line = np.arange(1, len(rows) + 1)
-    else:
-        separator, rows, line = _split(cells.text(path, options, notes), options)
+def bare_square(text: str) -> np.ndarray | None:
+    """Most files are a square of numbers with one mark between them, and need no grid."""
+    data = (text.replace("\r\n", "\n") if "\r" in text else text).encode()
+    codes = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
+    ends = np.flatnonzero((codes <= ord(" ")) | (codes == ord(",")))
+    size = math.isqrt(len(ends))
+    squares = ((mark * (size - 1) + b"\n") * size for mark in (b" ", b"\t", b","))
+    # Three edges make a square, too.
+    if size < 4 or not text.isascii() or codes[ends].tobytes() not in squares:
+        return None
+    # Arrow reads the cells where they lie, if each mark between two of them is a null.
+    offsets = np.zeros(2 * len(ends), np.int32)
+    offsets[1::2], offsets[2::2] = ends, ends[:-1] + 1
+    every_other = b"\x55" * (len(offsets) // 8 + 1)
+    buffers = [pa.py_buffer(buffer) for buffer in (every_other, offsets, codes)]
+    try:
+        numbers = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers).cast("float64")
+    except pa.ArrowInvalid:
+        return None
+    return np.frombuffer(numbers.buffers()[1], count=len(numbers))[::2].reshape(size, size).copy()
+
+
+def sheet_grid(path: Path, options: Options) -> Grid:
+    """The cells of a workbook."""
+    rows = pa.array(cells.sheet_rows(path, options), pa.list_(pa.string()))
+    return _grid("", rows, np.arange(1, len(rows) + 1), options)
+
+
+def text_grid(text: str, options: Options) -> Grid:
+    """The cells of a text, without blank lines and comments."""
+    return _grid(*_split(text, options), options)
+
+
+def _grid(separator: str, rows: pa.ListArray, line: np.ndarray, options: Options) -> Grid:
     flat = rows.flatten() if separator == " " else pc.ascii_trim_whitespace(rows.flatten())
     is_filled = pc.binary_length(flat).to_numpy() > 0
     if not is_filled.any():

@@ -12,7 +12,7 @@ from graphstats_dask.io import cells
 from graphstats_dask.io.content import Content
 from graphstats_dask.io.formats import tu_part
 from graphstats_dask.io.formats.edge_list import UNWEIGHTED, adjacency
-from graphstats_dask.io.formats.grid import read_grid
+from graphstats_dask.io.formats.grid import text_grid
 from graphstats_dask.io.options import Options, check_size, choose, option
 from graphstats_dask.schema import N_NODES, NODE, NODE_LABEL, SAMPLE
 
@@ -84,7 +84,7 @@ def read_tu(path: Path, options: Options) -> Content:
     def part(name: str, length: int | None = None) -> np.ndarray:
         file = tu_part(path, name)
         with cells.blaming(file.name):
-            values = read_grid(file, options, []).numbers()
+            values = text_grid(cells.text(file, options, []), options).numbers()
             if length not in (None, len(values)) or not np.all(values == np.round(values)):
                 raise InputError(
                     f"It should have {length or len(values):,} lines of whole numbers."

@@ -12,7 +12,7 @@ from graphstats_dask.io.content import Content
 from graphstats_dask.io.formats import suffix_of
 from graphstats_dask.io.formats.edge_list import endpoint_columns, named_ends, read_edge_list
 from graphstats_dask.io.formats.edge_table import read_edge_table
-from graphstats_dask.io.formats.grid import Grid, extents, read_grid
+from graphstats_dask.io.formats.grid import Grid, bare_square, extents, sheet_grid, text_grid
 from graphstats_dask.io.options import EDGE, Options, option
 from graphstats_dask.schema import NODE, SAMPLE
 
@@ -23,23 +23,22 @@ _LONG_COUNT = 10
 
 def read_text(path: Path, options: Options) -> Content:
     notes: list[str] = []
-    grid = read_grid(path, options, notes)
     is_list = options.edge_list or suffix_of(path) in (".edgelist", ".edges")
-    if not is_list and _is_bare_matrix(grid):
-        return Content(grid.values, notes=notes)
-    header, body = _behead(grid, notes)
+    if path.suffix.lower() == ".xlsx":
+        grid = sheet_grid(path, options)
+    else:
+        text = cells.text(path, options, notes)
+        square = None if is_list or options.decimal == "," else bare_square(text)
+        if square is not None and not _may_number(square[0]):
+            return Content(square, notes=notes)
+        grid = text_grid(text, options)
+    header, body = _behead(grid, options, notes)
     if is_list or _looks_like_edge_list(header, body, options):
         content = read_edge_list(header, body.filled_rows(), options)
     else:
         content = _array(header, body, options)
     content.notes += notes
     return content
-
-
-def _is_bare_matrix(grid: Grid) -> bool:
-    """Most files are a square of numbers, and need no search for titles, names or edges."""
-    are_numbers = bool(grid.is_filled.all()) and not grid.is_text.any()
-    return are_numbers and grid.shape[0] == grid.shape[1] > 3 and not _is_numbered(grid)
 
 
 def _rising(values: np.ndarray) -> bool:
@@ -50,7 +49,12 @@ def _counting(values: np.ndarray) -> bool:
     return _rising(values) and values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
 
 
-def _behead(grid: Grid, notes: list[str]) -> tuple[list[str] | None, Grid]:
+def _may_number(row: np.ndarray) -> bool:
+    """Whether all but the corner of a row are distinct whole numbers."""
+    return len(row) > 2 and are_whole(row[1:]) and len(np.unique(row[1:])) == len(row) - 1
+
+
+def _behead(grid: Grid, options: Options, notes: list[str]) -> tuple[list[str] | None, Grid]:
     """The header, if there is one, and the rows below it and below any title."""
     n_filled = grid.is_filled.sum(axis=1)
     n_numbers = n_filled - grid.is_text.sum(axis=1)
@@ -79,7 +83,7 @@ def _behead(grid: Grid, notes: list[str]) -> tuple[list[str] | None, Grid]:
         elif top:
             top = row + 1
     grid = grid[top:, :]
-    if _names_ends(grid) or _is_numbered(grid[:, :width]):
+    if _names_ends(grid) or _is_numbered(grid[:, :width], options, notes):
         return _header(grid, 0, width), grid[1:, :]
     return None, grid
 
@@ -103,18 +107,34 @@ def _names_ends(grid: Grid) -> bool:
     return bool(endpoint_columns(grid.words(0, slice(None)))) and not first & second
 
 
-def _is_numbered(grid: Grid) -> bool:
+def _is_numbered(grid: Grid, options: Options, notes: list[str]) -> bool:
     """Whether the first row numbers the columns, as pandas and atlases do."""
     height, width = int(grid.is_filled.any(axis=1).sum()), grid.shape[1]
     first = grid.values[0, 1:]
-    if len(first) < 2 or not are_whole(first) or len(set(first)) < len(first):
+    if not _may_number(grid.values[0]):
         return False
     below = grid.values[1:, 1:]
     # Weights would not be whole numbers in one row alone.
     stands_out = min(width, height) > 3 and (below > np.floor(below)).any(axis=0).all()
     if not grid.is_filled[0, 0]:
         return bool(stands_out or _counting(first) or grid.is_filled.diagonal().any())
-    if width >= _LONG_COUNT and (stands_out or _counting(first)):
+    is_long = width >= _LONG_COUNT
+    square = grid.filled_rows().values
+    if height == width > 3 and not grid.is_text.any() and vectors.is_undirected(square):
+        # With or without its first row and column, it is a matrix.
+        if not np.array_equal(square[1:, 0], first):
+            return False
+        if is_long and stands_out:
+            notes.append("The first row and column were taken for the numbers of the nodes")
+            return True
+        if (is_long or stands_out) and _counting(first) and options.axes != (NODE, NODE):
+            raise InputError(
+                f"Its first row and column count up to {first[-1]:g}. If they number the nodes, "
+                f"empty the first cell or remove them; if they are weights, pass "
+                f"{option('axes', 'node,node')}."
+            )
+        return False
+    if is_long and (stands_out or _counting(first)):
         return True
     if _counting(first) and cells.ID_NAME.fullmatch(grid.words(0, 0)[0]):
         return True

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from nilearn.connectome import sym_matrix_to_vec
 
 import graphstats_dask as gs
+from graphstats_dask.io.formats.grid import bare_square
 
 NAMES = ["Left Insula", "Amygdale gauche é", "Thalamus", "Caudate", "Putamen"]
 
@@ -116,6 +117,35 @@ def test_gzip_and_workbooks(read, tmp_path):
 def test_node_numbers_around_a_matrix_are_not_a_node(read):
     framed = np.block([[np.arange(13)], [np.arange(1, 13)[:, None], BIG]])
     np.testing.assert_array_equal(read(rows(framed))[0], BIG)
+
+
+STEPS = abs(np.subtract.outer(range(12), range(12)))
+
+
+@pytest.mark.parametrize("above", ["", "Hops\n"])
+def test_whole_weights_that_count_along_the_first_row_are_not_dropped(read, above):
+    with pytest.raises(gs.InputError, match=r"count up to 11.*first cell.*--axes node,node"):
+        read(above + rows(STEPS, ","))
+    np.testing.assert_array_equal(read(above + rows(STEPS, ","), axes="node,node")[0], STEPS)
+    np.testing.assert_array_equal(read(above + rows(STEPS, ",")[1:])[0], STEPS[1:, 1:])
+    np.testing.assert_array_equal(read(above + rows(np.triu(STEPS), ","))[0], STEPS)
+
+
+def test_node_numbers_around_a_small_matrix_are_not_silently_a_node(read):
+    with pytest.raises(gs.InputError, match="count up to 5"):
+        read(rows(np.block([[np.arange(6)], [np.arange(1, 6)[:, None], MATRIX]])))
+
+
+@given(
+    size=st.integers(4, 9),
+    digits=st.sampled_from(["%.6f", "%.18e", "%g", "%+.3E"]),
+    mark=st.sampled_from(" \t,"),
+    end=st.sampled_from(["", "\n", "\r\n"]),
+)
+def test_a_bare_square_has_the_values_that_numpy_reads(size, digits, mark, end):
+    lines = [mark.join(digits % weight for weight in row) for row in 1e3 * weights(size)]
+    found = bare_square((end or "\n").join(lines) + end)
+    np.testing.assert_array_equal(found, np.loadtxt(lines, delimiter=mark))
 
 
 @pytest.mark.parametrize("region", [0, 2, 4])
