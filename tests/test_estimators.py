@@ -11,7 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import graphstats_dask as gs
 from graphstats_dask import estimators, kernels
-from graphstats_dask.estimators import DCE, DRE, SP, SSGK, WL, Subgraphs
+from graphstats_dask.estimators import DCE, DRE, SP, SSGK, WL, Subgraphs, memory
+from graphstats_dask.kernels.batch import Batch
 from graphstats_dask.numerics import factorisation
 
 GRAPHS = gs.datasets.cohort(24, 16, effect=6)
@@ -90,13 +91,29 @@ def test_a_pipeline_is_tuned_and_predicts():
 def test_folds_factorise_each_graph_once_and_notice_an_edit(monkeypatch):
     calls, factorise = [], factorisation.factorise
     monkeypatch.setattr(factorisation, "factorise", lambda *a: calls.append(a) or factorise(*a))
-    monkeypatch.setattr(estimators, "_memory", {})
+    monkeypatch.setattr(estimators.kernels, "_memory", memory.Memory())
     weights = WEIGHTS.copy()
     cross_val_score(make_pipeline(SSGK(), SVC(kernel="precomputed")), weights, GROUPS)
     assert len(calls) == 24
     before = SSGK().fit(weights).features_
     weights[0] *= 4
     assert_allclose(SSGK().fit(weights).features_[:2], [2 * before[0], before[1]])
+
+
+def test_memory_is_limited_by_bytes_and_not_by_graphs(monkeypatch):
+    def edges(batch):
+        counted.append(len(batch.matrices))
+        return batch.vectors()
+
+    counted, kept = [], memory.Memory()
+    batch = Batch.of(gs.datasets.stars(3000).values)
+    for _ in range(2):
+        assert_allclose(kept.features(edges, batch), batch.vectors())
+    assert counted == [3000]
+    monkeypatch.setattr(memory, "MOST_BYTES", 100 * memory.ENTRY_BYTES)
+    small = memory.Memory()
+    assert_allclose(small.features(edges, batch), batch.vectors())
+    assert len(small.rows) <= 101
 
 
 @pytest.mark.parametrize(
