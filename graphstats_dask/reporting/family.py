@@ -40,6 +40,11 @@ class Family:
             self.rows = self.rows.drop(columns="pvalue_fwer", errors="ignore")
         self.p = fwer  # what each test is judged by
 
+    @classmethod
+    def of(cls, result: "Tested", *methods: str) -> "Family":
+        """The tests of a result of these methods. A page lists them once for all its plots."""
+        return result if isinstance(result, Family) else cls(checked(result, *methods or TESTS))
+
     @cached_property
     def _ranking(self) -> pd.Index:
         rows = self.rows
@@ -58,6 +63,10 @@ class Family:
         if self.rows.empty:
             raise InputError("The result holds no test: no edge varies between the samples.")
         return self._ranking[0]
+
+    def one(self) -> xr.Dataset:
+        """The result of the strongest test."""
+        return self.result.isel(self.place(self.lead))
 
     def place(self, position: int) -> dict[Any, Any]:
         """The indexers that pick one test out of the result."""
@@ -79,3 +88,6 @@ class Family:
 
     def p_name(self) -> str:
         return "corrected p" if self.corrected else "p"
+
+
+Tested = xr.Dataset | Family

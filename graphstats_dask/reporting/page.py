@@ -13,8 +13,9 @@ from dask.base import is_dask_collection
 
 from graphstats_dask.errors import InputError
 from graphstats_dask.io.summary import describe_import, summarize
-from graphstats_dask.reporting import methods, sections, statements, tables
+from graphstats_dask.reporting import gallery, methods, sections, statements, tables
 from graphstats_dask.reporting.family import TESTS, Family, checked
+from graphstats_dask.reporting.methods.references import cited
 from graphstats_dask.reporting.text import joined, printable
 from graphstats_dask.runtime.progress import compute
 
@@ -83,11 +84,11 @@ def report(
         title=title or _title(families),
         sections=parts,
         n_analyses=len(families),
-        figures=list(sections.data_figures(list(families.values()), graphs, kernel)),
+        figures=list(gallery.data_figures(list(families.values()), graphs, kernel)),
         data=list(dict.fromkeys(imported)) if graphs is None else summarize(graphs),
         exclusions=list(_exclusions(done, parts)),
         methods=prose,
-        references=methods.references(prose),
+        references=cited(prose),
         command=command or "\n".join(commands),
         versions=done[0].attrs["versions"],
     )
@@ -127,16 +128,19 @@ def _check_replaceable(
 
 def _sections(results: list[xr.Dataset], families: dict[int, Family]) -> Iterator[sections.Section]:
     seen: Counter[str] = Counter()
+    several_labels = len({tests.attrs["labels"] for tests in families.values()}) > 1
     for i, result in enumerate(results):
         method = result.attrs["method"]
         if i in families:
             section = sections.of_tests(families[i])
+        elif method == "balance":
+            section = sections.of_balance(result)
         else:
-            section = (sections.of_balance if method == "balance" else sections.of_simulation)(
-                result
-            )
+            section = sections.of_simulation(result)
         if method == "cbt":
             sections.add_agreement(section, families[i], list(families.values()))
+        if several_labels and method != "simulate":
+            section.title += f" ({result.attrs['labels']})"
         section.title = _numbered(section.title, " ({})", seen)
         yield section
 

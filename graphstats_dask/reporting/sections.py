@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from graphstats_dask.errors import InputError, notice
-from graphstats_dask.graphs import standard
-from graphstats_dask.inference.results import standard_kernel
 from graphstats_dask.reporting import plot, statements, tables
 from graphstats_dask.reporting.family import Family
-from graphstats_dask.reporting.plot.data import grouped
 from graphstats_dask.reporting.plot.results import same_tests
-from graphstats_dask.reporting.text import name_text, p_text
-from graphstats_dask.schema import N_NODES, SAMPLE
+from graphstats_dask.reporting.text import name_text, number_text, p_text
 
-MOST_TESTS, MOST_ROWS, MOST_GROUPS = 20, 60, 4
+MOST_TESTS, MOST_ROWS = 20, 60
 EFFECT_SIZES = {"t": "Cohen's d, of the differences in a paired design.", "F": "partial η²."}
 NOTES = {
     "p FWER": "p FWER: corrected for the family-wise error rate; judge each test by this one.",
@@ -98,18 +93,18 @@ def _test_tables(tests: Family) -> Iterator[Table]:
 
 
 def _test_figures(tests: Family) -> Iterator[Figure]:
-    result, many = tests.result, len(tests.rows) > 1
+    many = len(tests.rows) > 1
     which = "the strongest test" if many else "the test"
     if tests.attrs["method"] == "localize" and tests.twin:
         caption = "The statistic of each test. Grey cells were not tested."
-        yield Figure.of(plot.localization(result), caption)
+        yield Figure.of(plot.localization(tests), caption)
     elif many:
-        yield Figure.of(plot.sweep(result), "The p-values of the tests, on a logarithmic scale.")
+        yield Figure.of(plot.sweep(tests), "The p-values of the tests, on a logarithmic scale.")
     caption = f"The statistic of {which}, against what relabelling the samples gives."
-    yield Figure.of(plot.null(result), caption)
-    if result.sizes.get("repeat", 1) > 1:
+    yield Figure.of(plot.null(tests), caption)
+    if tests.result.sizes.get("repeat", 1) > 1:
         yield Figure.of(
-            plot.repeats(result),
+            plot.repeats(tests),
             f"The p-value that each repeat of {which} would have given alone. The spread shows "
             "how much the folds matter, and is not a confidence interval.",
         )
@@ -133,17 +128,8 @@ def of_balance(result: xr.Dataset) -> Section:
     columns = {}
     for group, n in result.attrs["group_sizes"].items():
         own = shown.sel(group=group)
-        columns[f"{group} (n = {n:,})"] = [
-            "–"
-            if np.isnan(mean)
-            else f"{mean:.0%}"
-            if _is_share(name, mean)
-            else f"{mean:.4g} ({sd:.3g})"
-            for name, mean, sd in zip(
-                *(own[k].to_numpy() for k in ("characteristic", "group_mean", "group_sd")),
-                strict=True,
-            )
-        ]
+        cells = (own[name].to_numpy() for name in ("characteristic", "group_mean", "group_sd"))
+        columns[f"{group} (n = {n:,})"] = list(map(_summary, *cells))
     columns["p"] = [p_text(p) for p in shown["pvalue"].to_numpy()]
     columns["adjusted for"] = ["yes" if used else "no" for used in shown["adjusted"].to_numpy()]
     caption = (
@@ -157,9 +143,12 @@ def of_balance(result: xr.Dataset) -> Section:
     return Section(statements.TITLES["balance"], warnings, tables=[table])
 
 
-def _is_share(name: str, mean: float) -> bool:
-    """``balance`` names each value of a text column as ``column=value``."""
-    return "=" in name[1:] and 0 <= mean <= 1
+def _summary(characteristic: str, mean: float, sd: float) -> str:
+    if np.isnan(mean):
+        return "–"
+    if "=" in characteristic[1:] and 0 <= mean <= 1:  # A value of a text column, as in sex=F.
+        return f"{mean:.0%}"
+    return f"{number_text(mean, 4)} ({number_text(sd)})"
 
 
 def of_simulation(result: xr.Dataset) -> Section:
@@ -181,56 +170,3 @@ def of_simulation(result: xr.Dataset) -> Section:
         [Table(names, numbers, caption + cut)],
         [Figure.of(plot.power(result), "Rejection rates, with their 95% intervals.")],
     )
-
-
-def data_figures(families: list[Family], graphs: Any, kernel: Any) -> Iterator[Figure]:
-    """The kernel and the mean graphs behind the strongest test of the first comparison."""
-    tests = next((t for t in families if t.attrs.get("group_sizes") and len(t.rows)), None)
-    if tests is None:
-        return
-    labels, groups = tests.attrs["labels"], list(tests.attrs["group_sizes"])
-    if any(given is not None and labels not in given.coords for given in (kernel, graphs)):
-        notice(f"The data get no figures, because they have no coordinate {labels!r}.")
-        return
-    if kernel is not None:
-        one, which = _as_tested(standard_kernel(kernel), slice(0, -2), tests)
-        raw = "before any adjustment"
-        yield Figure.of(plot.kernel(one, labels), f"The kernel between samples{which}, {raw}.")
-        yield Figure.of(
-            plot.embedding(one, labels),
-            f"The samples on the first two principal components of the kernel{which}, {raw}.",
-        )
-    if graphs is not None and N_NODES not in graphs.coords:
-        one, which = _as_tested(standard(graphs), slice(1, -2), tests)
-        for group in groups[:MOST_GROUPS]:
-            caption = f"The mean connectome of {group}{which}."
-            yield Figure.of(plot.connectome(one, labels, group), caption)
-        if len(groups) == 2:
-            caption = f"The unadjusted difference between the mean connectomes{which}."
-            yield Figure.of(plot.connectome(one, labels, groups[1], groups[0]), caption)
-
-
-def _as_tested(array: xr.DataArray, middle: slice, tests: Family) -> tuple[xr.DataArray, str]:
-    """The result's samples, at its strongest test or else at the first value of a dimension."""
-    array = array.isel({SAMPLE: ~np.isin(array[SAMPLE], tests.attrs["left_out"])})
-    names, counts = np.unique(grouped(array, tests.attrs["labels"])[1], return_counts=True)
-    if (sizes := dict(zip(names.tolist(), counts.tolist(), strict=True))) != tests.attrs[
-        "group_sizes"
-    ]:
-        raise InputError(
-            f"The graphs or kernel have the groups {sizes}, but the result was computed on "
-            f"{tests.attrs['group_sizes']}. Give the samples that were tested, or leave them out."
-        )
-    lead, chosen = tests.result["pvalue"].isel(tests.place(tests.lead)), []
-    for dim in array.dims[middle]:
-        # A stack of kernels holds a band in its labels, as in "dce:band=alpha".
-        point = str(lead.coords.get("kernel", xr.DataArray("")).item()).replace(":", ",").split(",")
-        values = array[dim].to_numpy().tolist()
-        found = (
-            i
-            for i, value in enumerate(values)
-            if f"{dim}={value}" in point or (dim in lead.coords and lead[dim].item() == value)
-        )
-        array = array.isel({dim: (index := next(found, 0))})
-        chosen.append(f"{dim} {name_text(values[index])}".removeprefix("kernel "))
-    return array, f" ({', '.join(chosen)})" if chosen else ""

@@ -9,7 +9,7 @@ from graphstats_dask.errors import listing
 from graphstats_dask.inference.power import sample_size
 from graphstats_dask.reporting.family import ALPHA, Family
 from graphstats_dask.reporting.tables import pairwise_table, rates_table
-from graphstats_dask.reporting.text import joined, p_text
+from graphstats_dask.reporting.text import joined, number_text, p_text
 from graphstats_dask.schema import findings
 
 POWER = 0.8
@@ -67,7 +67,7 @@ def details(tests: Family) -> Iterator[str]:
     """The size of the strongest effect, and how far its p-value can be trusted."""
     if tests.rows.empty:
         return
-    row, one = tests.rows.loc[tests.lead], tests.result.isel(tests.place(tests.lead))
+    row, one = tests.rows.loc[tests.lead], tests.one()
     attrs, name, p = tests.attrs, tests.name(tests.lead), row["pvalue"]
     significant = tests.p.min() <= ALPHA
     found = f"{attrs['statistic_name']} was {row['statistic']:#.3g}"
@@ -176,7 +176,7 @@ def confounders(balance: xr.Dataset) -> Iterator[str]:
         *(linked[k].to_numpy() for k in ("characteristic", "pvalue", "group_mean")), strict=True
     ):
         groups = ", ".join(
-            f"{g} {m:.3g}" for g, m in zip(linked["group"].to_numpy(), means, strict=True)
+            f"{g} {number_text(m)}" for g, m in zip(linked["group"].to_numpy(), means, strict=True)
         )
         yield (
             f"{name} differs between the groups ({groups}; p = {p_text(p)}), and is not "

@@ -2,13 +2,15 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from graphstats_dask.inference.balance import LAYOUT as BALANCE
 from graphstats_dask.inference.power import at_level
 from graphstats_dask.reporting.text import name_text, p_text
 
@@ -35,17 +37,14 @@ SHOWN: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 def tests_table(result: xr.Dataset) -> pd.DataFrame:
     """One row for each test: its method, kernel and other labels, then what was found."""
-    template = result["pvalue"].reset_coords(drop=True)
-    known = {**result.attrs, **result.variables}
+    known, tested = {**result.attrs, **result.variables}, result["pvalue"].notnull()
     if "pvalue_interval" in result:
-        known["pvalue_low"], known["pvalue_high"] = result.variables["pvalue_interval"].transpose(
-            "bound", ...
-        )
+        ends = result.variables["pvalue_interval"].transpose("bound", ...)
+        known["pvalue_low"], known["pvalue_high"] = ends
     if twin := twin_dimension(result):
-        rows, columns = (xr.Variable(d, range(template.sizes[d])) for d in (twin, f"{twin}_2"))
-        known["pvalue"] = known["pvalue"].where(rows <= columns)  # Each pair once.
-    table = xr.Dataset({name: known[name] for name in COLUMNS if name in known}, template.coords)
-    frame = _rows(table, template.dims).dropna(subset="pvalue")
+        rows, columns = (xr.Variable(d, range(tested.sizes[d])) for d in (twin, f"{twin}_2"))
+        tested &= rows <= columns  # Each pair once.
+    frame = _rows(tested, {name: known[name] for name in COLUMNS if name in known})
     if "kernel" not in frame:  # It may be a scalar coordinate, or a dimension that was selected.
         label: Any = known.get("kernel", result.attrs.get("estimator"))
         frame.insert(0, "kernel", "selected" if np.ndim(label) else np.asarray(label).item())
@@ -62,29 +61,37 @@ def twin_dimension(result: xr.Dataset) -> str | None:
 
 def pairwise_table(result: xr.Dataset) -> pd.DataFrame:
     """One row for each follow-up between two groups."""
-    names = {f"pairwise_{name}": name for name in ("statistic", "pvalue", "pvalue_fwer")}
-    table = result[list(names)].rename(names).reset_coords(drop=True)
-    return _rows(table, table["pvalue"].dims).dropna(subset="pvalue")
+    names = "statistic", "pvalue", "pvalue_fwer"
+    columns = {name: result.variables[f"pairwise_{name}"] for name in names}
+    return _rows(result["pairwise_pvalue"].notnull(), columns)
 
 
 def balance_table(result: xr.Dataset) -> pd.DataFrame:
     """One row for each characteristic and group."""
-    return _rows(result.reset_coords(drop=True), result["group_mean"].dims)
+    columns = {name: result.variables[name] for name in BALANCE}
+    return _rows(xr.ones_like(result["group_mean"]), columns)
 
 
 def rates_table(result: xr.Dataset) -> pd.DataFrame:
     """One row for each method, effect and sample size of a simulation. A pilot's effect is NaN."""
-    whole = at_level(result, None)
-    rate, (low, high) = whole["rejection_rate"], whole["rejection_interval"].transpose("bound", ...)
-    columns = {"rejection_rate": rate, "rejection_low": low, "rejection_high": high}
-    table = xr.Dataset({name: column.reset_coords(drop=True) for name, column in columns.items()})
-    return _rows(table, rate.dims)
+    whole = at_level(result, None).compute()
+    rate = whole["rejection_rate"]
+    low, high = whole.variables["rejection_interval"].transpose("bound", ...)
+    columns = {"rejection_rate": rate.variable, "rejection_low": low, "rejection_high": high}
+    return _rows(xr.ones_like(rate), columns)
 
 
-def _rows(table: xr.Dataset, dims: tuple) -> pd.DataFrame:
-    if not dims:
-        return pd.DataFrame([{name: table[name].item() for name in table}])
-    return table.to_dataframe(dims).reset_index()
+def _rows(marked: xr.DataArray, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """A row for each marked place, at its flat position. A column is a variable, or one value."""
+    positions = np.flatnonzero(marked)
+    places = np.unravel_index(positions, marked.shape) if marked.ndim else ()
+    table = {dim: marked.get_index(dim)[at] for dim, at in zip(marked.dims, places, strict=True)}
+    for name, column in columns.items():
+        if np.ndim(column):
+            table[name] = column.set_dims(marked.sizes).to_numpy()[places]
+        else:
+            table[name] = np.asarray(column).item()
+    return pd.DataFrame(table, positions)
 
 
 def as_text(rows: pd.DataFrame, statistic: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -102,7 +109,8 @@ def as_text(rows: pd.DataFrame, statistic: str) -> tuple[pd.DataFrame, pd.DataFr
 
 def as_csv(table: pd.DataFrame) -> bytes:
     """Every digit, in UTF-8 that Excel recognises, and no text that it would run as a formula."""
-    text = {name: table[name].map(_inert) for name in table.select_dtypes(exclude="number")}
+    inert = cache(_inert)  # A million edges have only a few thousand names.
+    text = {name: table[name].map(inert) for name in table.select_dtypes(exclude="number")}
     safe = table.assign(**text).rename(columns=_inert)
     return safe.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC).encode("utf-8-sig")
 

@@ -18,6 +18,15 @@ def name_text(value: object) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
+def number_text(value: float, digits: int = 3) -> str:
+    """So many significant digits, but all those before the point.
+
+    >>> number_text(2230.4), number_text(0.89612)
+    ('2,230', '0.896')
+    """
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
 def joined(items: Iterable[object]) -> str:
     """A list in prose.
 

@@ -46,6 +46,13 @@ def test_the_store_is_selected_and_prepared_as_it_was_for_the_test():
     assert "site: north (18)<" in page
 
 
+def test_saved_edges_of_many_nodes_are_drawn_by_network():
+    gs.write_store(gs.datasets.cohort(12, 20), "many.zarr")
+    call("localize many.zarr --labels group --permutations 39 --out edges.zarr")
+    ax = gs.plot.localization(gs.open_results("edges.zarr")["localize"])
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == list(gs.datasets.NETWORKS)
+
+
 def test_a_store_is_not_taken_for_results():
     assert "set of results" in call("report s.zarr", 1)
 

@@ -195,6 +195,27 @@ def test_only_a_report_is_replaced_unasked(test, prose, tmp_path, no_compute):
     assert "evidence" in prose(test, csv="t", overwrite=True)
 
 
+def test_the_figures_of_the_data_compute_the_kernel_and_the_means_once(test, prose):
+    reads = []
+
+    def counted(array):
+        lazy = array.chunk(-1)
+        return lazy.copy(data=lazy.data.map_blocks(read, meta=lazy.data._meta))
+
+    def read(block):
+        reads.append(block.ndim)
+        return block
+
+    assert "mean connectome of" in prose(test, graphs=counted(GRAPHS), kernel=counted(KERNEL))
+    assert sorted(reads) == [2, 3, 3]  # The summary of the weights reads the graphs too.
+
+
+def test_analyses_of_different_labels_are_told_apart(test, prose):
+    text = prose(test, gs.ktst(KERNEL, "site", **FEW))
+    assert "two-sample test (group)" in text
+    assert "two-sample test (site)" in text
+
+
 def test_graphs_of_other_samples_are_refused(test, prose):
     with pytest.raises(gs.InputError, match="samples that were tested"):
         prose(test, graphs=GRAPHS[1:])

@@ -89,7 +89,8 @@ def matrix(
         last = -np.inf
         for i, centre in enumerate(centres):
             if centre - last >= len(own) / MOST_TICKS:
-                kept, last = [*kept, i], centre
+                kept.append(i)
+                last = centre
         width = 16 if len(kept) <= 5 else 60
         texts = [literal(name, width) for name in own[starts[kept]]]
         upright = axis is ax.xaxis and (1 + max(map(len, texts))) * len(texts) > 30
@@ -111,7 +112,7 @@ def around_zero(values: np.ndarray) -> dict[str, Any]:
 def node_names(array: Any, dim: str) -> np.ndarray:
     """Each node's own name, or its network if the nodes are many and sorted by network."""
     if "network" in array.coords and array["network"].dims == (dim,):
-        networks = array["network"].to_numpy().astype(str)
+        networks = array["network"].to_numpy().astype(object)
         runs = 1 + np.count_nonzero(networks[1:] != networks[:-1])
         if len(networks) > MOST_TICKS and runs == len(set(networks)):
             return networks

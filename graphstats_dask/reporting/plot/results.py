@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
 from graphstats_dask.errors import InputError, check_choice
-from graphstats_dask.reporting.family import ALPHA, Family, checked
+from graphstats_dask.reporting.family import ALPHA, Family, Tested, checked
 from graphstats_dask.reporting.plot import canvas
 from graphstats_dask.reporting.plot.canvas import BLUE, GREY, RED
 from graphstats_dask.reporting.tables import rates_table
@@ -18,7 +18,7 @@ MOST_ROWS = 14
 BINS = 40
 
 
-def null(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def null(result: Tested, *, ax: Axes | None = None) -> Axes:
     """Draw a test's null distribution and its observed statistic.
 
     Examples
@@ -27,8 +27,8 @@ def null(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     >>> null(gs.ktst(gs.kernels.dce(gs.datasets.cohort()), "group")).get_xlabel()
     'MMD²ᵤ'
     """
-    tests = Family(result)
-    one, name = tests.result.isel(tests.place(tests.lead)), tests.attrs["statistic_name"]
+    tests = Family.of(result)
+    one, name = tests.one(), tests.attrs["statistic_name"]
     values, observed = one["null_distribution"].to_numpy(), one["statistic"].item()
     values = values[~np.isnan(values)]
     if tests.attrs.get("level") == "edge":
@@ -49,7 +49,7 @@ def null(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def repeats(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def repeats(result: Tested, *, ax: Axes | None = None) -> Axes:
     """Draw the p-value that each repeat of `cbt` would have given alone.
 
     Their spread shows how much the folds matter. It is not a confidence interval.
@@ -61,8 +61,8 @@ def repeats(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     >>> repeats(result).get_ylabel()
     'Repeats'
     """
-    tests = Family(checked(result, "cbt"))
-    one = tests.result.isel(tests.place(tests.lead))
+    tests = Family.of(result, "cbt")
+    one = tests.one()
     each, p = one["pvalue_per_repeat"].to_numpy(), one["pvalue"].item()
     ax = canvas.axes(ax, tests.name(tests.lead), "Uncorrected p of one repeat", "Repeats")
     least = min(each.min(), p, 0.01)
@@ -112,7 +112,7 @@ def same_tests(first: xr.DataArray, second: xr.DataArray) -> bool:
     )
 
 
-def sweep(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def sweep(result: Tested, *, ax: Axes | None = None) -> Axes:
     """Draw the p-values of many tests, with and without their correction.
 
     One numeric dimension gives curves, and two dimensions of over 14 tests a map. Otherwise the
@@ -125,7 +125,7 @@ def sweep(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     >>> sweep(gs.ktst(kernel, "group")).get_xlabel()
     'density'
     """
-    tests = Family(result)
+    tests = Family.of(result)
     dims = [str(dim) for dim, size in tests.sizes.items() if size > 1]
     if not dims:
         raise InputError("A sweep needs several tests. Give a kernel a list for a parameter.")
@@ -178,7 +178,7 @@ def _dotted(ax: Axes, p: xr.DataArray) -> Axes:
     return ax
 
 
-def localization(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def localization(result: Tested, *, ax: Axes | None = None) -> Axes:
     """Draw the statistic of each edge or pair of networks, and mark the significant ones.
 
     Of several bands, that of the strongest test is drawn. Nodes are drawn as by `sweep`.
@@ -189,9 +189,9 @@ def localization(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     >>> localization(gs.localize(gs.datasets.cohort(effect=3), "group")).get_title()
     'Dots: corrected p ≤ 0.05'
     """
-    tests = Family(checked(result, "localize"))
+    tests = Family.of(result, "localize")
     if not tests.twin:
-        return sweep(tests.result, ax=ax)
+        return sweep(tests, ax=ax)
     pair = tests.twin, f"{tests.twin}_2"
     layer = tests.result.isel({d: i for d, i in tests.place(tests.lead).items() if d not in pair})
     values, unit = layer["statistic"].to_numpy(), tests.attrs["statistic_name"]

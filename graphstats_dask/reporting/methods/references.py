@@ -1,0 +1,46 @@
+"""The works that the methods cite."""
+
+from collections.abc import Iterable
+
+REFERENCES = {
+    "Benjamini and Hochberg, 1995": "Benjamini Y, Hochberg Y (1995). Controlling the false "
+    "discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal "
+    "Statistical Society B 57(1), 289–300.",
+    "Berrett et al., 2020": "Berrett TB, Wang Y, Barber RF, Samworth RJ (2020). The conditional "
+    "permutation test for independence while controlling for confounders. Journal of the Royal "
+    "Statistical Society B 82(1), 175–197.",
+    "Borgwardt and Kriegel, 2005": "Borgwardt KM, Kriegel HP (2005). Shortest-path kernels on "
+    "graphs. IEEE International Conference on Data Mining, 74–81.",
+    "Freedman and Lane, 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of "
+    "reported significance levels. Journal of Business & Economic Statistics 1(4), 292–298.",
+    "Gretton et al., 2012": "Gretton A, Borgwardt KM, Rasch MJ, Schölkopf B, Smola A (2012). A "
+    "kernel two-sample test. Journal of Machine Learning Research 13.",
+    "He et al., 2014": "He L, Kong X, Yu PS, Yang X, Ragin AB, Hao Z (2014). DuSK: a dual "
+    "structure-preserving kernel for supervised tensor learning with applications to neuroimages. "
+    "SIAM International Conference on Data Mining, 127–135.",
+    "Holm, 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. "
+    "Scandinavian Journal of Statistics 6(2), 65–70.",
+    "Olivetti et al., 2015": "Olivetti E, Vega-Pons S, Avesani P (2015). The kernel two-sample "
+    "test for brain networks. Preprint.",
+    "Phipson and Smyth, 2010": "Phipson B, Smyth GK (2010). Permutation p-values should never be "
+    "zero: calculating exact p-values when permutations are randomly drawn. Statistical "
+    "Applications in Genetics and Molecular Biology 9(1).",
+    "Richiardi et al., 2010": "Richiardi J, Van De Ville D, Riesen K, Bunke H (2010). Vector space "
+    "embedding of undirected graphs with fixed-cardinality vertex sequences for classification. "
+    "International Conference on Pattern Recognition, 902–905.",
+    "Rubinov and Sporns, 2010": "Rubinov M, Sporns O (2010). Complex network measures of brain "
+    "connectivity: uses and interpretations. NeuroImage 52(3), 1059–1069.",
+    "Shervashidze et al., 2011": "Shervashidze N, Schweitzer P, van Leeuwen EJ, Mehlhorn K, "
+    "Borgwardt KM (2011). Weisfeiler-Lehman graph kernels. Journal of Machine Learning Research "
+    "12, 2539–2561.",
+    "Westfall and Young, 1993": "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: "
+    "Examples and Methods for p-Value Adjustment. Wiley.",
+    "Yu et al., 2022": "Yu J, Kong Z, Kendre A, Peng H, Yang C, Sun L, Leow A, He L (2022). "
+    "Structure-preserving graph kernel for brain network classification. IEEE International "
+    "Symposium on Biomedical Imaging.",
+}
+
+
+def cited(text: Iterable[str]) -> list[str]:
+    whole = " ".join(text)
+    return [entry for citation, entry in REFERENCES.items() if citation in whole]
