@@ -25,6 +25,11 @@ COMMANDS = {
 }
 
 
+def command_line(*words: str) -> str:
+    """A command to show or record, without the credentials that a URL may hold."""
+    return shlex.join(["graphstats", *(re.sub(r"://[^/]*@", "://", word) for word in words)])
+
+
 class Commands(click.Group):
     """Loads subcommands on demand, and ends a user's mistake with one message."""
 
@@ -41,9 +46,7 @@ class Commands(click.Group):
             formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # Results record the command, without the credentials that a URL may hold.
-        shown = [re.sub(r"://[^/]*@", "://", word) for word in args]
-        ctx.meta["command"] = shlex.join(["graphstats", *shown])
+        ctx.meta["command"] = command_line(*args)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

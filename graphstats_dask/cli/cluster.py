@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from graphstats_dask.cli.options import choice, together
+from graphstats_dask.cli.terminal import tell
 from graphstats_dask.errors import InputError
 
 PLACES = ("workers", "scheduler", "scheduler_file", "cluster")
@@ -38,8 +39,6 @@ def running(o: Any) -> Iterator[int]:
 
     A dry run starts nothing.
     """
-    from graphstats_dask.cli.terminal import err
-
     if sum(bool(getattr(o, name)) for name in PLACES) > 1:
         raise click.UsageError(
             "Give only one of --workers, --scheduler, --scheduler-file and --cluster."
@@ -48,7 +47,7 @@ def running(o: Any) -> Iterator[int]:
         with ExitStack() as stack:
             yield _start(o, stack)
     except KeyboardInterrupt:
-        err.print("Stopped." + " The same command goes on from here." * bool(o.out))
+        tell("Stopped." + " The same command goes on from here." * bool(o.out))
         # Python would wait for its threads, and compiled code cannot be interrupted.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)
@@ -120,10 +119,8 @@ def _connected(address: str) -> Any:
 
 
 def _threads(client: Any) -> int:
-    from graphstats_dask.cli.terminal import err
-
     if not (threads := sum(client.nthreads().values())):
-        err.print("The scheduler has no workers yet. The work starts when one joins.")
+        tell("The scheduler has no workers yet. The work starts when one joins.")
     return threads or 1
 
 

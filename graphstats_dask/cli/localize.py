@@ -11,19 +11,20 @@ from graphstats_dask.cli import cluster, options
 
 
 @click.command("localize")
+@options.study
 @click.option(
     "--level",
     default="edge",
     show_default=True,
     help="edge, node, or a column of the node table, such as network.",
 )
-@options.number("--top", 20, "How many of the strongest to print. --json and --out hold all.")
 @options.design
 @options.by
 @options.data
+@options.top
 @options.output
 @cluster.options
-def command(top: int, **given: Any) -> None:
+def command(**given: Any) -> None:
     """Find the edges, nodes or networks at which the groups in STORE differ."""
     from graphstats_dask.cli import job, printing, selection
 
@@ -35,9 +36,10 @@ def command(top: int, **given: Any) -> None:
         level=o.level,
         n_permutations=o.permutations,
         checkpoint=job.checkpoint(o),
-        **selection.design_options(o),
+        **selection.design_options(o, graphs),
     )
     result = gs.by(graphs, o.by, test) if o.by else test(graphs)
+    results, record = {"localize": result}, job.checked_record(o, graphs, ["permutations"])
     with cluster.running(o) as cores:
-        done = job.run({"localize": result}, graphs, o, cores)
-    printing.show(done, o.as_json, most=top)
+        done = job.run(results, job.size_of_tests(results, graphs), record, o, cores)
+    printing.show(done, o.as_json, o.top)

@@ -18,8 +18,22 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def choice(flag: str, choices: str, text: str, **more: Any) -> Decorator:
-    kind = click.Choice(choices.split(), case_sensitive=False)
-    return click.option(flag, type=kind, help=text, show_default=True, **more)
+    return click.option(flag, type=one_of(choices), help=text, show_default=True, **more)
+
+
+def one_of(choices: str) -> click.ParamType:
+    return click.Choice(choices.split(), case_sensitive=False)
+
+
+def several(*flags: str, kind: click.ParamType, text: str, **more: Any) -> Decorator:
+    """An option whose values come between commas, or one at each mention."""
+
+    def split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[Any]:
+        words = (word.strip() for each in given for word in each.split(","))
+        return [kind.convert(word, option, context) for word in words]
+
+    more.setdefault("metavar", "X,Y")
+    return click.option(*flags, multiple=True, callback=split, help=text, **more)
 
 
 def repeatable(flag: str, metavar: str, text: str) -> Decorator:
@@ -30,8 +44,13 @@ def number(flag: str, default: int, text: str) -> Decorator:
     return click.option(flag, default=default, show_default=True, metavar="N", help=text)
 
 
-data = together(
+study = together(
     click.argument("store"),
+    # The store is opened before this is missed, so that the refusal can list the columns.
+    click.option("--labels", metavar="COLUMN", help="The groups, or the outcome. Required."),
+)
+
+data = together(
     click.option("--participants", metavar="FILE", help="A table to use in place of the store's."),
     click.option("--id-column", metavar="COLUMN", help="The column of IDs in that table."),
     repeatable("--where", "CONDITION", "Keep what matches: age>=18, group=a,b or band!=delta."),
@@ -46,7 +65,6 @@ data = together(
 )
 
 design = together(
-    click.option("--labels", metavar="COLUMN", required=True, help="The groups, or the outcome."),
     click.option(
         "--subject",
         metavar="COLUMN",
@@ -54,18 +72,31 @@ design = together(
         help="The unit whose samples are not independent: by default the column subject, if any. "
         "'none' declares them independent.",
     ),
-    repeatable("--strata", "COLUMN", "Shuffle labels only within its values, such as sites."),
-    repeatable("--covariate", "COLUMN", "Regress it out."),
+    repeatable("--strata", "COLUMN,...", "Shuffle labels only within its values, such as sites."),
+    repeatable("--covariate", "COLUMN,...", "Regress it out."),
     repeatable("--missing", "CODE", "A value, such as -9999, that means missing."),
     number("--permutations", 10_000, "The size of the null."),
     number("--seed", 0, "Fixes the relabellings and folds."),
 )
 
+cbt = together(
+    number("--repeats", 100, "CBT: cross-validations of the observed labels."),
+    number("--folds", 5, "CBT: outer folds, and inner folds in each."),
+    choice(
+        "--null",
+        "single repeated",
+        "CBT: repeated is exact, at --repeats times the work.",
+        default="single",
+    ),
+    choice("--class-weight", "balanced", "CBT: weigh the groups equally."),
+)
+
+top = number("--top", 30, "Of more tests, print only the N strongest. --json and --out hold all.")
 by = click.option("--by", metavar="COLUMN", help="Test each of its values as a study of its own.")
 
 output = together(
     click.option(
-        "--out", metavar="PATH", help="Save the results here, and resume from its checkpoint."
+        "-o", "--out", metavar="PATH", help="Save the results here, and resume from its checkpoint."
     ),
     click.option("--overwrite", is_flag=True, help="Replace different results at --out."),
     click.option("--json", "as_json", is_flag=True, help="Print a JSON list, one object per test."),

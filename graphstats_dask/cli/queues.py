@@ -11,7 +11,7 @@ from typing import Any
 import dask
 from distributed import Adaptive, Security, Status
 
-from graphstats_dask.cli.terminal import err
+from graphstats_dask.cli.terminal import tell
 from graphstats_dask.errors import InputError
 from graphstats_dask.runtime.settings import setting
 
@@ -82,7 +82,7 @@ class Queue:
                     f"Could not submit a job to {self.system}: {cause}. Check that this machine "
                     f"can submit jobs, and jobqueue.{self.system} in Dask's configuration."
                 ) from error
-            err.print(f"Submitted a job to {self.system}. The work starts when it does.")
+            tell(f"Submitted a job to {self.system}. The work starts when it does.")
             cluster.adapt(_Replacing, minimum_jobs=1, maximum_jobs=setting("most-jobs"))
             yield cluster
 

@@ -7,10 +7,8 @@ from typing import Any
 import click
 import pandas as pd
 import xarray as xr
-from rich import box
-from rich.table import Table
 
-from graphstats_dask.cli.terminal import out, printable
+from graphstats_dask.cli.terminal import say, tabulate
 from graphstats_dask.inference.power import at_level, sample_size
 
 
@@ -21,39 +19,40 @@ def show(result: xr.Dataset, levels: list[float], power: float | None, as_json: 
     sizes = [row | {"power": power} for row in sizes if row["effect"] != 0]
     if as_json:
         plain = [{key: _finite(value) for key, value in row.items()} for row in rates + sizes]
-        return click.echo(json.dumps(plain, indent=2))
-    attrs = result.attrs
-    counted = f"Subjects ({printable(attrs['subject'])})" if attrs["subject"] else "Samples"
-    if pilot := "pilot_units" in attrs:
+        click.echo(json.dumps(plain, indent=2))
+        return
+    attrs, pilot = result.attrs, "pilot_units" in result.attrs
+    counted = f"Subjects ({attrs['subject']})" if pilot and attrs["subject"] else "Samples"
+    if pilot:
         drawn = f"subsamples of a pilot of {attrs['pilot_units']:,} for each size"
     else:
-        drawn = f"data sets from {printable(attrs['source'])} for each row"
-    out.print("\nPower" if pilot else "\nError rates", style="bold")
-    out.print(f"{attrs['n_datasets']:,} {drawn}; {_tests(attrs['tests'])}", soft_wrap=True)
+        drawn = f"data sets from {attrs['source']} for each row"
+    say("\nPower" if pilot else "\nError rates", "bold")
+    say(f"{attrs['n_datasets']:,} {drawn}; {_tests(attrs['tests'])}")
+    _show_rates(rates, counted, pilot)
+    if sizes:
+        _show_sizes(sizes, counted, pilot)
+
+
+def _show_rates(rows: list[dict[str, Any]], counted: str, pilot: bool) -> None:
     cells = {}
-    for row in rates:
-        value, ends = row["rejection_rate"], row["rejection_interval"]
-        labels = {counted if pilot else "Samples": row["n_samples"]}
+    for row in rows:
+        value, (low, high) = row["rejection_rate"], row["rejection_interval"]
+        labels = {counted: row["n_samples"]}
         if not pilot:
-            labels = {
-                "Effect": row["effect"],
-                **labels,
-                "Error": "Type I" + "I" * (row["effect"] != 0),
-            }
-        if not pilot and row["effect"]:
-            value, ends = 1 - value, [1 - end for end in reversed(ends)]
-        text = f"{value:.3f} ({ends[0]:.3f} to {ends[1]:.3f})"
+            error = "Type II" if row["effect"] else "Type I"
+            labels = {"Effect": row["effect"], **labels, "Error": error}
+            if row["effect"]:
+                value, low, high = 1 - value, 1 - high, 1 - low
+        text = f"{value:.3f} ({low:.3f} to {high:.3f})"
         cells[("α", row["alpha"]), *labels.items(), row["method"]] = text
     _print(cells)
     luck = ", which include the pilot's own sampling error" * pilot
-    out.print(f"In brackets: 95% intervals{luck}.", soft_wrap=True)
-    if sizes:
-        _show_sizes(sizes, counted if pilot else "Samples", pilot)
-    return None
+    say(f"In brackets: 95% intervals{luck}.")
 
 
 def _show_sizes(rows: list[dict[str, Any]], counted: str, pilot: bool) -> None:
-    out.print(f"\n{counted} for a power of {rows[0]['power']:g}, over all groups", style="bold")
+    say(f"\n{counted} for a power of {rows[0]['power']:g}, over all groups", "bold")
     cells = {}
     for row in rows:
         value = _size(row["sample_size"], row["extrapolated"])
@@ -62,9 +61,9 @@ def _show_sizes(rows: list[dict[str, Any]], counted: str, pilot: bool) -> None:
         cells[("α", row["alpha"]), *effect, row["method"]] = f"{value} ({low} to {high})"
     _print(cells)
     if any("*" in text for text in cells.values()):
-        out.print("* Extrapolated beyond the simulated sizes.")
+        say("* Extrapolated beyond the simulated sizes.")
     if any("∞" in text for text in cells.values()):
-        out.print("∞: these studies cannot tell the effect from zero.")
+        say("∞: these studies cannot tell the effect from zero.")
 
 
 def _size(value: float, extrapolated: bool) -> str:
@@ -101,9 +100,5 @@ def _print(cells: dict[tuple[Any, ...], str]) -> None:
     rows: dict[tuple[Any, ...], dict[str, Any]] = {}
     for (*labels, method), text in cells.items():
         rows.setdefault(tuple(labels), dict(labels))[method.upper()] = text
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in next(iter(rows.values())):
-        table.add_column(heading, justify="right", overflow="fold")
-    for row in rows.values():
-        table.add_row(*(f"{v:g}" if isinstance(v, float) else str(v) for v in row.values()))
-    out.print(table)
+    shown = ([f"{v:g}" if isinstance(v, float) else v for v in r.values()] for r in rows.values())
+    tabulate((), next(iter(rows.values())), shown)

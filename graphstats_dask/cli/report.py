@@ -18,13 +18,12 @@ import graphstats_dask as gs
 @click.option("--overwrite", is_flag=True, help="Replace other files at --out and in --csv.")
 def command(results: tuple[str, ...], out: str, store: str | None, **given: Any) -> None:
     """Write the RESULTS that other commands saved with --out as one HTML page."""
-    from graphstats_dask.cli.terminal import err
-    from graphstats_dask.reporting.text import printable
+    from graphstats_dask.cli.terminal import tell
 
     trees = [gs.open_results(place) for place in results]
     if store:
         given |= _tested(store, trees[0].attrs.get("command"), click.get_current_context())
-    err.print(printable(f"Wrote {gs.report(*trees, path=out, **given)}"))
+    tell(f"Wrote {gs.report(*trees, path=out, **given)}")
 
 
 def _tested(store: str, recorded: str | None, context: click.Context) -> dict[str, Any]:
@@ -44,4 +43,4 @@ def _tested(store: str, recorded: str | None, context: click.Context) -> dict[st
     graphs = selection.load(o)
     if name == "localize" or o.estimator:
         return {"graphs": graphs}
-    return {"graphs": graphs, "kernel": specs.build(graphs, list(o.kernel or ["dce"]))}
+    return {"graphs": graphs, "kernel": specs.build(graphs, o.kernel)}

@@ -1,7 +1,8 @@
-"""From a store and the data options to the graphs that are tested."""
+"""From the options to the graphs that are tested, and to the keywords of the tests."""
 
 import operator
 import re
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,43 @@ import xarray as xr
 import graphstats_dask as gs
 from graphstats_dask.errors import InputError, listing
 from graphstats_dask.inference.columns import Table
-from graphstats_dask.schema import NODE, NODE_2, SAMPLE, SUBJECT
+from graphstats_dask.schema import NODE, NODE_2, SAMPLE, SUBJECT, sample_columns
 
 CONDITION = re.compile(r"\s*([^=!<>]+?)\s*(==?|!=|<=?|>=?)\s*([^=<>].*?)\s*")
 ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def design_options(o: Any) -> dict[str, Any]:
+def design_options(o: Any, source: Any) -> dict[str, Any]:
     """The keywords that every test takes."""
-    subject = None if o.subject.lower() == "none" else o.subject
+    known = getattr(source, "coords", ())  # A generator has none yet.
+
+    def columns(given: list[str]) -> list[str]:
+        return [name for text in given for name in ([text] if text in known else _values(text))]
+
     return {
-        "subject": subject,
-        "strata": list(o.strata),
-        "covariates": list(o.covariate),
+        "subject": None if o.subject.lower() == "none" else o.subject,
+        "strata": columns(o.strata),
+        "covariates": columns(o.covariate),
         "missing": list(o.missing),
         "seed": o.seed,
     }
+
+
+def cbt_options(o: Any) -> dict[str, Any]:
+    return {
+        "n_repeats": o.repeats,
+        "n_folds": o.folds,
+        "null": o.null,
+        "class_weight": o.class_weight,
+    }
+
+
+def imported(role: str, name: str) -> Any:
+    """The user's own object, named as ``module:name``."""
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{role} {name} cannot be imported: {error}.") from None
 
 
 def load(o: Any) -> xr.DataArray:
@@ -34,6 +56,9 @@ def load(o: Any) -> xr.DataArray:
         from graphstats_dask.io.participants import join_participants
 
         graphs = join_participants(graphs, o.participants, id_column=o.id_column, missing=o.missing)
+    if o.labels is None:
+        known = listing(sorted(sample_columns(graphs)), 30) or "none: give --participants"
+        raise InputError(f"Name the groups' column with --labels. The columns are {known}.")
     for condition in o.where:
         graphs = where(graphs, condition, o.missing)
     if o.average_bands:

@@ -1,6 +1,7 @@
 """Kernels as the command line writes them: ``wl:threshold=0.1,0.2,iterations=3``."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,7 @@ from graphstats_dask.kernels import KERNELS, parameter_names, stack
 
 # Whole numbers, as in 1..12, or powers of 2, as in 2^-8..2^8. The end is optional.
 RANGE = re.compile(r"(2\^|)(-?\d{1,3})(?:\.\.\1(-?\d{1,3}))?")
+BETWEEN_KERNELS = re.compile(rf",\s*(?=(?:{'|'.join(KERNELS)})(?:[:,]|$))", re.IGNORECASE)
 
 
 def parse(spec: str) -> tuple[str, dict[str, Any]]:
@@ -43,11 +45,12 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
 
 
 def build(
-    graphs: xr.DataArray, specs: list[str], reference: Any = None, flat: bool = True
+    graphs: xr.DataArray, specs: Sequence[str], reference: Any = None, flat: bool = True
 ) -> xr.DataArray:
     """The kernels in one stack. Without ``flat``, the only kernel, with its own dimensions."""
     kernels: dict[str, xr.DataArray] = {}
-    for spec in dict.fromkeys(specs):
+    each = (spec for text in specs or ["dce"] for spec in BETWEEN_KERNELS.split(text))
+    for spec in dict.fromkeys(each):
         name, parameters = parse(spec)
         fixed = ",".join(f"{k}={v}" for k, v in parameters.items() if not isinstance(v, list))
         label = f"{name}:{fixed}" if fixed else name

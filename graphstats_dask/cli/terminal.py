@@ -3,11 +3,13 @@
 import io
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from rich import box
 from rich.console import Console
+from rich.table import Column, Table
 
 from graphstats_dask.errors import GraphstatsWarning
 from graphstats_dask.reporting.text import printable
@@ -15,10 +17,33 @@ from graphstats_dask.reporting.text import printable
 # Without markup, a group named "[red]" stays text.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap=True)
-
-
 if not out.is_terminal:
     out.width = 200  # A table in a file or a pipe is not folded.
+
+
+def say(text: str, style: str | None = None) -> None:
+    """Print a line of the results. It may hold text from a user's files."""
+    out.print(printable(text), style=style, soft_wrap=True)
+
+
+def tell(text: str, style: str | None = None) -> None:
+    """Print a line that is not part of the results."""
+    err.print(printable(text), style=style)
+
+
+def tabulate(names: Iterable[str], numbers: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    """Print rows under these headings, with names to the left and numbers to the right."""
+    table = Table(
+        *(Column(printable(heading), overflow="fold") for heading in names),
+        *(Column(printable(heading), overflow="fold", justify="right") for heading in numbers),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for row in rows:
+        table.add_row(*map(printable, row))
+    out.print(table)
 
 
 @contextmanager
@@ -31,7 +56,7 @@ def plain_warnings() -> Iterator[None]:
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in seen:
             seen.add(str(message))
-            err.print(f"Warning: {printable(message)}", style="yellow")
+            tell(f"Warning: {message}", "yellow")
 
     with warnings.catch_warnings(action="always", category=GraphstatsWarning):
         warnings.showwarning = show

@@ -84,6 +84,31 @@ def test_the_data_options_shape_the_graphs_before_the_kernel(graphs, words, expe
     )
 
 
+def test_commas_separate_values_unless_a_column_has_one_in_its_name(graphs):
+    each = "--method ktst --method cbt --covariate age --covariate site --C 1 --C 9"
+    expected = rows(f"test s.zarr {FEW} {each} --kernel dce --kernel wl:density=0.1,0.2")
+    joined = f"{FEW} --method ktst,cbt --C 1,9 --kernel dce,wl:density=0.1,0.2"
+    assert rows(f"test s.zarr {joined} --covariate age,site") == expected
+    gs.write_store(graphs.rename(age="age, years"), "t.zarr")
+    assert rows(f"test t.zarr {joined} --covariate 'age, years' --covariate site") == expected
+
+
+def test_without_labels_the_columns_are_listed(graphs):
+    assert "--labels. The columns are age, arm, group" in call("test s.zarr", 1).stderr
+
+
+def test_a_wide_sweep_prints_its_strongest_tests_and_saves_all(graphs):
+    words = "test s.zarr --labels arm --method ktst --kernel dce:bandwidth=1..5 --permutations 99"
+    every = rows(f"{words} -o r.zarr")
+    assert [{pair["kernel"] for pair in row["pairwise"]} for row in every] == [
+        {f"dce:bandwidth={b}"} for b in range(1, 6)
+    ]
+    shown = call(f"{words} -o r.zarr --top 2")
+    assert shown.stdout.count("dce:bandwidth=") == 2 + 2
+    assert "the 2 strongest of 15" in shown.stdout
+    assert "graphstats report r.zarr --store s.zarr" in shown.stderr
+
+
 def test_a_corrected_table_needs_no_new_import(graphs):
     table = graphs.group.to_series()[::-1].rename("diagnosis")
     table.to_csv("new.csv")
@@ -131,6 +156,8 @@ def test_localize_lists_each_edge_once(graphs):
     assert len(rows("localize s.zarr --labels group --permutations 99 --by site")) == 132
     shown = call("localize s.zarr --labels group --level network --top 3").stdout
     assert "Any of the 10 tests" in shown
+    shown = call("localize s.zarr --labels group --permutations 99 --by site").stdout
+    assert "The difference is patient − control." in shown
 
 
 def test_out_is_extended_but_never_replaced_by_other_results(graphs):

@@ -60,7 +60,7 @@ def test_saved_results_grow_but_never_shrink_unasked(run):
 
 def test_a_dry_run_computes_nothing(run, no_compute):
     with no_compute():
-        assert run("stars --dry-run").stdout.startswith("10,000 tests")
+        assert "for 10,000 tests" in run("stars --dry-run").stdout
 
 
 @pytest.mark.parametrize(
