@@ -15,7 +15,7 @@ from graphstats_dask.inference.protocol import Outcome, Protocol, Rounds
 from graphstats_dask.inference.results import checked
 from graphstats_dask.kernels.batch import Batch
 from graphstats_dask.numerics import svm
-from graphstats_dask.numerics.folds import Splits, nested_splits
+from graphstats_dask.numerics.folds import inner_splits, outer_splits
 from graphstats_dask.numerics.svm import contests
 from graphstats_dask.schema import check_count
 
@@ -59,7 +59,7 @@ class SVM:
     def seconds(self, protocol: Protocol, candidates: int) -> tuple[float, float]:
         """Roughly, the time of one round and the time to set up a batch."""
         n, fits = len(protocol.design), self._contests(protocol) * candidates
-        fast = self.conditioned and not _adjustments(protocol)[1].size
+        fast = self.conditioned and protocol.held is None
         each = 1e-6 + 4e-10 * n**2 + (1e-12 if fast else 4e-11) * n**3
         return fits * each, candidates * (5e-4 + 2e-10 * n**3)
 
@@ -73,9 +73,7 @@ class SVM:
         prepared = []
         for kernel in kernels.reshape(-1, *kernels.shape[-2:]):
             kernel = checked(kernel.take(rows, 0).take(rows, 1))
-            prepared.append(
-                svm.prepare(kernel, once, fast=protocol.held is None and not fitted.size)
-            )
+            prepared.append(svm.prepare(kernel, once, fitted, fast=protocol.held is None))
         return prepared
 
     def is_constant(self, candidates: list[svm.Prepared]) -> bool:
@@ -85,40 +83,44 @@ class SVM:
         self, candidates: list[svm.Prepared], protocol: Protocol, rounds: Rounds
     ) -> Outcome:
         n_rows, n_outer, n = rounds.inner.shape
-        step, fitted = CHUNK // (n * self._contests(protocol)) + 1, _adjustments(protocol)[1]
+        step = CHUNK // (n * self._contests(protocol)) + 1
         outcome, best = Outcome.blank(rounds), np.full((n_rows, n_outer), -1.0)
         # A constant candidate would win whenever the others do no better than chance.
         useful = [i for i, candidate in enumerate(candidates) if candidate.kernel.any()] or [0]
         for index in useful:
             machine = svm.Machine(
-                candidates[index], self.C, protocol.design.n_groups, self.balanced, fitted
+                candidates[index], self.C, protocol.design.n_groups, self.balanced
             )
             for part in (slice(start, start + step) for start in range(0, n_rows, step)):
-                splits = nested_splits(rounds.labels[part], rounds.inner[part], protocol.n_folds)
                 own = Outcome(*(array[part] for array in outcome))
-                _challenge(machine, index, splits, protocol.n_folds + 1, best[part], own)
+                labels, inner = rounds.labels[part], rounds.inner[part]
+                _challenge(machine, index, labels, inner, protocol.n_folds, best[part], own)
         return outcome
 
 
 def _challenge(
     machine: svm.Machine,
     index: int,
-    splits: Splits,
-    per_fold: int,
+    labels: np.ndarray,
+    inner: np.ndarray,
+    n_folds: int,
     best: np.ndarray,
     outcome: Outcome,
 ) -> None:
     """Let one candidate take over each outer fold in which it beats the best inner score so far."""
+    splits = inner_splits(labels, inner, n_folds)
     verdicts, failures = machine.decide(splits)
-    tuned = contests.tuned(verdicts, splits.labels, machine.n_groups, per_fold, TIE)
+    outcome.failures[:] += failures.reshape(len(best), -1).sum(axis=1)
+    tuned = contests.tuned(verdicts, splits.labels, machine.n_groups, n_folds, TIE)
     score, at = (array.reshape(best.shape) for array in tuned)
     chosen_C, chosen = outcome.choices[:, 0], outcome.choices[:, 1]
     wins = (score > best + TIE) | (score > best - TIE) & (at < chosen_C)
-    best[wins], chosen_C[wins], chosen[wins] = score[wins], at[wins], index
-    folds = np.flatnonzero(wins)
-    outer_splits, rows = (folds + 1) * per_fold - 1, folds // best.shape[1]
-    contests.predict(verdicts, machine.n_groups, outer_splits, at[wins], rows, outcome.predicted)
-    outcome.failures[:] += failures.reshape(len(best), -1).sum(axis=1)
+    if wins.any():
+        best[wins], chosen_C[wins], chosen[wins] = score[wins], at[wins], index
+        rows = wins.nonzero()[0].copy()
+        verdicts, failures = machine.decide(outer_splits(labels[rows], inner[wins]), at[wins] + 1)
+        contests.predict(verdicts, machine.n_groups, at[wins], rows, outcome.predicted)
+        np.add.at(outcome.failures, rows, failures)
 
 
 @dataclass(frozen=True)

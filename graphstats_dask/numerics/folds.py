@@ -89,10 +89,14 @@ def _deal(
     return state
 
 
-def nested_splits(labels: np.ndarray, inner: np.ndarray, n_folds: int) -> Splits:
-    """For each row and outer fold of ``inner``: its inner splits, then the outer split itself."""
+def inner_splits(labels: np.ndarray, inner: np.ndarray, n_folds: int) -> Splits:
+    """The splits that tune C: ``n_folds`` for each row and outer fold of ``inner``."""
     _, n_outer, n = inner.shape
-    tested = np.append(np.arange(n_folds), -1).astype(inner.dtype)[:, None]
-    role = (inner[:, :, None] >= 0).view(np.int8) + (inner[:, :, None] == tested).view(np.int8)
-    role[:, :, -1] += inner < 0
-    return Splits(np.repeat(labels, n_outer * (n_folds + 1), axis=0), role.reshape(-1, n))
+    folds, tested = inner[:, :, None], np.arange(n_folds, dtype=inner.dtype)[:, None]
+    role = (folds >= 0).view(np.int8) + (folds == tested).view(np.int8)
+    return Splits(np.repeat(labels, n_outer * n_folds, axis=0), role.reshape(-1, n))
+
+
+def outer_splits(labels: np.ndarray, inner: np.ndarray) -> Splits:
+    """For each row of both, the split that trains on all of the inner folds."""
+    return Splits(labels, TRAIN + (inner < 0).view(np.int8))

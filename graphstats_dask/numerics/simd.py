@@ -42,10 +42,10 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
-def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
-    blank = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
+def _spread(builder: Any, scalar: Any, count: int) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
     first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), lanes)(None))
+    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), count)(None))
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -134,6 +134,13 @@ def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any) -> Any
 
 
 @intrinsic
+def lanes(_: Any, row: Any) -> Any:
+    """How many of a row's numbers make a vector."""
+    count = Vector(row.dtype).lanes
+    return types.intp(row), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
 def load(_: Any, row: Any, start: Any) -> Any:
     """The vector at ``row[start]``."""
 
@@ -207,25 +214,24 @@ def number_of(_: Any, value: Any) -> Any:
 
 @inlined
 def dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
-    """The product of two rows of doubles, one of which is zero after ``n``."""
-    sums = splat(0.0)
-    for i in range(0, n, DOUBLES):
+    """The product of two rows, one of which is zero after ``n``."""
+    sums = load(a, 0) * load(b, 0)
+    for i in range(lanes(a), n, lanes(a)):
         sums = fma(load(a, i), load(b, i), sums)
     return total(sums)
 
 
 @inlined
 def add_scaled(target: np.ndarray, factor: float, row: np.ndarray, n: int) -> None:
-    """``target += factor * row``, on the vectors that cover ``n`` doubles."""
-    for i in range(0, n, DOUBLES):
+    """``target += factor * row``, on the vectors that cover ``n`` numbers."""
+    for i in range(0, n, lanes(row)):
         store(target, i, fma(factor, load(row, i), load(target, i)))
 
 
 def padded(*shape: int, dtype: Any = np.float64) -> np.ndarray:
     """Zeros whose rows start on a cache line, and end with at least one spare lane."""
-    lanes = BYTES // np.dtype(dtype).itemsize
     shape = (*shape[:-1], (shape[-1] // SINGLES + 1) * SINGLES)
     size = int(np.prod(shape))
-    memory = np.zeros(size + lanes, dtype)
+    memory = np.zeros(size + SINGLES, dtype)
     start = -memory.ctypes.data % BYTES // memory.itemsize
     return memory[start : start + size].reshape(shape)

@@ -51,7 +51,7 @@ def test_the_exact_solver_meets_the_optimality_conditions(kind, n, share, scale,
     kernel = KERNELS[kind](rng, n) * scale
     y = rng.permutation(np.where(np.arange(n) <= share * (n - 1), 1.0, -1.0))
     weight = np.where(y > 0, n / (y > 0).sum(), n / (y < 0).sum()) if weighted else np.ones(n)
-    prepared, problem = svm.prepare(kernel, np.empty((n, 0)), fast=False), active_set.allocate(n)
+    prepared, problem = svm.prepare(kernel, *np.empty((2, n, 0)), False), active_set.allocate(n)
     problem.kernel[:, :n], problem.sign[:n] = prepared.kernel, y
     problem.upper[:n], problem.lower[:n] = (GRID[0] * weight * y * (y == s) for s in (1, -1))
     betas, intercepts = np.empty((len(GRID), n)), np.empty(len(GRID))
@@ -80,15 +80,12 @@ def predictions(kernel, splits, grid, balanced=False, fast=True, covariates=None
     """(C, split, sample), with −1 for the training samples."""
     n_splits, n = splits.role.shape
     nothing, n_groups = np.empty((n, 0)), int(splits.labels.max()) + 1
-    prepared = svm.prepare(kernel, nothing, fast)
-    machine = svm.Machine(
-        prepared, grid, n_groups, balanced, nothing if covariates is None else covariates
-    )
-    verdicts, failures = machine.decide(splits)
+    prepared = svm.prepare(kernel, nothing, nothing if covariates is None else covariates, fast)
+    verdicts, failures = svm.Machine(prepared, grid, n_groups, balanced).decide(splits)
     assert not failures.any()
     out, rows = np.full((len(grid), n_splits, n), -1, np.int8), np.arange(n_splits)
     for at in range(len(grid)):
-        contests.predict(verdicts, n_groups, rows, np.full(n_splits, at), rows, out[at])
+        contests.predict(verdicts, n_groups, np.full(n_splits, at), rows, out[at])
     return out
 
 
@@ -137,7 +134,7 @@ def test_balanced_weights_are_those_of_libsvm(kind):
 def test_the_fast_solver_decides_as_the_exact_one(mlsp, sizes):
     splits = random_splits(np.random.default_rng(1), sizes, 300)
     for kernel in (gs.kernels.dce(mlsp), gs.kernels.wl(mlsp, threshold=0.2)):
-        assert svm.prepare(kernel.values, np.empty((86, 0))).spectrum is not None
+        assert svm.prepare(kernel.values, *np.empty((2, 86, 0))).spectrum is not None
         fast, exact = (predictions(kernel.values, splits, GRID, fast=f) for f in (True, False))
         assert (fast != exact).any(axis=(0, 2)).sum() <= 1
 

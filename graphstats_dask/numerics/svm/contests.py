@@ -1,5 +1,6 @@
 """Splits become two-group SVMs, one against one, and their verdicts become scores."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,21 +18,24 @@ class Contests(NamedTuple):
     n_tested: np.ndarray
     wins: np.ndarray  # (contest, C, place): whether the first group wins
     span: np.ndarray  # (contest, 2): ``wins`` is filled from one C to the other, constant outside
+    split: np.ndarray  # for each contest
+    needed: np.ndarray  # for each contest, how many of the values of C
 
 
-def pose(splits: Splits, n_groups: int, n_C: int, balanced: bool) -> Contests:
+def pose(splits: Splits, n_groups: int, needed: np.ndarray, balanced: bool) -> Contests:
+    """``needed`` has a number for each split."""
     n_splits, n = splits.role.shape
-    count, places = (
-        n_splits * n_groups * (n_groups - 1) // 2,
-        (splits.role == TEST).sum(1, np.int32),
-    )
+    n_pairs, places = math.comb(n_groups, 2), (splits.role == TEST).sum(1, np.int32)
+    count = n_splits * n_pairs
     result = Contests(
         sign=np.empty((count, n), np.int8),
         weight=np.ones((count, 2)),
         tested=np.empty((n_splits, places.max() + 1), np.uint32),
         n_tested=places,
-        wins=np.empty((count, n_C, places.max()), np.bool_),
+        wins=np.empty((count, needed.max(), places.max()), np.bool_),
         span=np.zeros((count, 2), np.int64),
+        split=np.arange(n_splits).repeat(n_pairs),
+        needed=needed.repeat(n_pairs),
     )
     _fill(splits, result, np.empty(n_groups), balanced)
     return result
@@ -98,43 +102,36 @@ def _elect(c: Contests, split: int, at: int, votes: np.ndarray, elected: np.ndar
 
 
 @compiled
-def predict(
-    c: Contests,
-    n_groups: int,
-    splits: np.ndarray,
-    at: np.ndarray,
-    rows: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write what each of ``splits`` predicts at its C into its row of ``out``."""
+def predict(c: Contests, n_groups: int, at: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Write what each split predicts ``at`` its C into its row of ``out``."""
     work = np.empty((n_groups + 1, c.wins.shape[2]), np.int64)
-    for k, split in enumerate(splits):
-        _elect(c, split, at[k], work[:-1], work[-1])
+    for split, row in enumerate(rows):
+        _elect(c, split, at[split], work[:-1], work[-1])
         for place in range(c.n_tested[split]):
-            out[rows[k], c.tested[split, place]] = work[-1, place]
+            out[row, c.tested[split, place]] = work[-1, place]
 
 
 @compiled
 def tuned(
-    c: Contests, labels: np.ndarray, n_groups: int, per_fold: int, tie: float
+    c: Contests, labels: np.ndarray, n_groups: int, n_folds: int, tie: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each outer fold, its best mean inner score and the first C that reaches it.
 
-    Each outer fold has ``per_fold`` splits in a row: its inner ones, then its own.
+    Each outer fold has ``n_folds`` inner splits in a row.
     """
-    n_outer, (_, n_C, width) = len(labels) // per_fold, c.wins.shape
+    n_outer, (_, n_C, width) = len(labels) // n_folds, c.wins.shape
     best, chosen = np.empty(n_outer), np.empty(n_outer, np.int64)
     sums, worth = np.empty(n_C), np.empty(width)
     work = np.empty((n_groups + 2, max(width, n_groups)), np.int64)
     for fold in range(n_outer):
         for at in range(n_C):
             sums[at] = 0.0
-        for split in range(fold * per_fold, (fold + 1) * per_fold - 1):
+        for split in range(fold * n_folds, (fold + 1) * n_folds):
             _add_scores(c, split, labels[split], work[:-2], work[-2], work[-1], worth, sums)
         best[fold] = -1.0
         for at in range(n_C):
-            if sums[at] / (per_fold - 1) > best[fold] + tie:
-                best[fold], chosen[fold] = sums[at] / (per_fold - 1), at
+            if sums[at] / n_folds > best[fold] + tie:
+                best[fold], chosen[fold] = sums[at] / n_folds, at
     return best, chosen
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from graphstats_dask.numerics.folds import TRAIN
 from graphstats_dask.numerics.jit import compiled, inlined
-from graphstats_dask.numerics.simd import DOUBLES, add_scaled, dot, load, padded, splat, store
+from graphstats_dask.numerics.simd import DOUBLES, load, padded, splat, store
 from graphstats_dask.numerics.svm import active_set
 from graphstats_dask.numerics.svm.contests import Contests
+from graphstats_dask.numerics.svm.covariates import orthonormalise, remove
 
 # Past this C, for a mean diagonal of 1, rounding in the kernel would decide the fit.
 LARGEST_C = 1e9
@@ -28,7 +28,7 @@ def decide(
     if until.any():
         most = np.count_nonzero(c.sign[until > 0], axis=1).max()
         adjusted = padded(n, n) if len(covariates) else kernel
-        memory = padded(most + 1, c.wins.shape[2]), padded(len(covariates) + 1, n)
+        memory = padded(most + 1, c.wins.shape[2]), padded(3, len(covariates), n)
         problem, members = active_set.allocate(most), np.empty(n + 1, np.uint32)
         _decide(
             kernel, c, C, until, role, covariates, adjusted, *memory, problem, members, failures
@@ -51,15 +51,17 @@ def _decide(
     members: np.ndarray,
     failures: np.ndarray,
 ) -> None:
-    n_pairs, peak = len(until) // len(role), 1e-300
+    peak, adjusted_for = 1e-300, -1
     for i in range(len(kernel)):
         peak = max(peak, kernel[i, i])
     for contest in range(len(until)):
-        split = contest // n_pairs
-        if len(covariates) and contest % n_pairs == 0:
-            _remove(kernel, covariates, role[split], basis, adjusted)
         if until[contest]:
+            split = c.split[contest]
             tested = c.tested[split, : c.n_tested[split]]
+            if len(covariates) and adjusted_for != split:
+                orthonormalise(covariates, role[split], basis[0], basis[1])
+                remove(kernel, basis[0], basis[1], basis[2, 0], adjusted)
+                adjusted_for = split
             n = _gather(adjusted, c.sign[contest], tested, members, p, across)
             # Below this C no margin is reached, so the solution only shrinks and verdicts stay.
             least = 0.25 / (n * peak * max(c.weight[contest, 0], c.weight[contest, 1]))
@@ -131,48 +133,8 @@ def _follow(
         tie = 10 * active_set.precision(p, n)
         for j in range(places):
             c.wins[contest, at, j] = decision[j] > tie
-        if at + 1 == len(C) or now == LARGEST_C or not active_set.at_limit(p, n):
+        if at + 1 == c.needed[contest] or now == LARGEST_C or not active_set.at_limit(p, n):
             c.span[contest, 1] = at
             break
     c.span[contest, 0] = first
     return failures
-
-
-@inlined
-def _remove(
-    kernel: np.ndarray, covariates: np.ndarray, role: np.ndarray, basis: np.ndarray, out: np.ndarray
-) -> None:
-    """The kernel of what is left after regressing on the covariates among the training samples.
-
-    Each covariate is made orthonormal there, as q. With a = Kq, it takes away qaᵀ + aqᵀ − (qᵀa)qqᵀ.
-    """
-    n, image = len(kernel), basis[-1]
-    for i in range(n):
-        for j in range(0, n, DOUBLES):
-            store(out[i], j, load(kernel[i], j))
-    for k in range(len(covariates)):
-        q = basis[k]
-        for i in range(n):
-            q[i] = covariates[k, i]
-        for earlier in range(k):
-            add_scaled(q, -_trained(q, basis[earlier], role), basis[earlier], n)
-        square = _trained(q, q, role)
-        scale = (
-            1 / np.sqrt(square) if square > 1e-12 * dot(covariates[k], covariates[k], n) else 0.0
-        )
-        for i in range(n):
-            q[i], image[i] = q[i] * scale, 0.0
-        for i in range(n):
-            add_scaled(image, q[i] * (role[i] == TRAIN), out[i], n)
-        add_scaled(image, -_trained(q, image, role) / 2, q, n)
-        for i in range(n):
-            for j in range(0, n, DOUBLES):
-                store(out[i], j, load(out[i], j) - load(image, j) * q[i] - load(q, j) * image[i])
-
-
-@inlined
-def _trained(a: np.ndarray, b: np.ndarray, role: np.ndarray) -> float:
-    product = 0.0
-    for i in range(len(role)):
-        product += a[i] * b[i] * (role[i] == TRAIN)
-    return product

@@ -29,28 +29,19 @@ from graphstats_dask.numerics.simd import (
     total,
     where,
 )
+from graphstats_dask.numerics.svm import covariates
 from graphstats_dask.numerics.svm.contests import Contests
+from graphstats_dask.numerics.svm.covariates import Corrections
+from graphstats_dask.numerics.svm.operators import Operators, product
 
 RELAXATION = 1.85
 SAFETY = 3.5  # how many residuals a decision value must be from zero
 RESOLUTION = 2e-6  # of a decision value in single precision
 MOST_ITERATIONS = 300
-LEAST_EIGENVALUE = 0.02  # of all but a few, for a mean of 1
-LADDER = 1.5  # between two values of ρ
 GROUP = 128  # contests that iterate together: their state stays in the cache
 UNSETTLED, SETTLED, AMBIGUOUS = range(3)
 _single: Any = np.float32
 ZERO, FAR = _single(0), _single(1e30)
-
-
-class Operators(NamedTuple):
-    """The matrices for one kernel and list of C, each in panels one vector wide."""
-
-    kernel: np.ndarray
-    spread: float  # the range of the kernel's entries, off the diagonal
-    matrices: np.ndarray  # each distinct P
-    matrix: np.ndarray  # which of them each C uses
-    rho: np.ndarray  # for each C
 
 
 class State(NamedTuple):
@@ -62,130 +53,126 @@ class State(NamedTuple):
     v: np.ndarray
     w: np.ndarray
     x: np.ndarray
+    active: np.ndarray  # a list of rows
+    upcoming: np.ndarray  # the C that a row is to be solved for next
+    factored: np.ndarray  # the P that its corrections are for
 
 
-def spectrum(kernel: np.ndarray, removed: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """The eigenpairs of a centred kernel with a mean diagonal of 1, if it suits this solver."""
-    # Rounding first makes every later bit independent of how the kernel was summed.
-    values, vectors = np.linalg.eigh(np.round(kernel * 2.0**24) / 2.0**24)
-    if values[min(1 + removed + len(values) // 10, len(values) // 2)] < LEAST_EIGENVALUE:
-        return None
-    return values.clip(0), vectors.astype(np.float32)
-
-
-def operators(values: np.ndarray, vectors: np.ndarray, C: np.ndarray) -> Operators:
-    """Choose ρ for each C, on a ladder so that few matrices are needed, and form them.
-
-    Free coefficients converge fastest with ρ near a typical eigenvalue, held ones near 1/C.
-    """
-    n, typical = len(values), values[len(values) // 2]
-    rungs = np.round(np.emath.logn(LADDER, 1 + np.minimum(1 / C, 10) / typical))
-    rungs, matrix = np.unique(rungs, return_inverse=True)
-    rho = typical * LADDER**rungs
-    # The constant vector is in the null space of a centred kernel, and P must not move along it.
-    level = vectors - vectors.mean(axis=0)
-    panels = padded(len(rho) + 1, -(-n // SINGLES) * n * SINGLES, dtype=np.float32)
-    right, left, square = (padded(rows, n, dtype=np.float32) for rows in (n, n + 3, n + 3))
-    right[:, :n] = level.T
-    _pack(right, panels[-1], n)
-    right = padded(panels.shape[1], dtype=np.float32)
-    right[: panels.shape[1]] = panels[-1]
-    for out, scaling in zip(panels, [*(r / (values + r) for r in rho), values], strict=True):
-        left[:n, :n] = level * scaling.astype(np.float32)
-        _product(left, right, square, np.arange(n + 3), n, n)
-        _pack(square, out, n)
-    np.fill_diagonal(square[:n], 0)
-    return Operators(panels[-1], float(np.ptp(square)), panels[:-1], matrix, rho[matrix])
-
-
-def _pack(matrix: np.ndarray, out: np.ndarray, n: int) -> None:
-    panels = matrix[:n].reshape(n, -1, SINGLES)[:, : -(-n // SINGLES)].swapaxes(0, 1)
-    out[: panels.size].reshape(panels.shape)[:] = panels
-
-
-def decide(o: Operators, c: Contests, C: np.ndarray) -> np.ndarray:
+def decide(
+    o: Operators, c: Contests, C: np.ndarray, role: np.ndarray, adjusted: np.ndarray
+) -> np.ndarray:
     """Fill the verdicts. Returns up to which C the exact solver must redo each contest."""
-    until = np.zeros(len(c.sign), np.int64)
-    memory = padded(len(State._fields), GROUP + 1, c.sign.shape[1], dtype=np.float32)
-    _decide(o, c, C, State(*memory), np.empty((3, GROUP + 4), np.int64), until)
+    n, until = c.sign.shape[1], np.zeros(len(c.sign), np.int64)
+    rows = padded(6, GROUP + 1, n, dtype=np.float32)
+    state = State(*rows, *np.empty((3, GROUP + 4), np.int64))
+    _decide(o, c, C, role, state, covariates.corrections(adjusted, GROUP + 1, n), until)
     return until
 
 
 @compiled
-def _product(
-    rows: np.ndarray, panels: np.ndarray, out: np.ndarray, active: np.ndarray, count: int, n: int
-) -> None:
-    """``out[i] = rows[i] @ matrix`` for the first ``count`` of ``active``, rounded up to fours."""
-    for start in range(0, n, SINGLES):
-        panel = panels[start * n :]
-        for k in range(0, count, 4):
-            a, b, c, d = (
-                rows[active[k]],
-                rows[active[k + 1]],
-                rows[active[k + 2]],
-                rows[active[k + 3]],
-            )
-            sum_a = sum_b = sum_c = sum_d = splat(ZERO)
-            for j in range(n):
-                line = load(panel, j * SINGLES)
-                sum_a, sum_b = fma(line, a[j], sum_a), fma(line, b[j], sum_b)
-                sum_c, sum_d = fma(line, c[j], sum_c), fma(line, d[j], sum_d)
-            store(out[active[k]], start, sum_a)
-            store(out[active[k + 1]], start, sum_b)
-            store(out[active[k + 2]], start, sum_c)
-            store(out[active[k + 3]], start, sum_d)
-
-
-@compiled
 def _decide(
-    o: Operators, c: Contests, C: np.ndarray, s: State, lists: np.ndarray, until: np.ndarray
+    o: Operators,
+    c: Contests,
+    C: np.ndarray,
+    role: np.ndarray,
+    s: State,
+    z: Corrections,
+    until: np.ndarray,
 ) -> None:
-    n, n_pairs = c.sign.shape[1], len(c.sign) // len(c.tested)
-    active, upcoming = lists[0], lists[1]
     for offset in range(0, len(c.sign), GROUP):
         size = min(GROUP, len(c.sign) - offset)
-        for row in range(size):
-            split = (offset + row) // n_pairs
-            _enter(s, row, c, offset + row, c.tested[split, : c.n_tested[split]])
-            active[row] = row
-        _multiply(s.reach, o.kernel, s.x, active, size, n)
-        for row in range(size):
-            split = (offset + row) // n_pairs
-            tested = c.tested[split, : c.n_tested[split]]
-            upcoming[row] = _open(s, row, n, o, c, offset + row, tested, C)
+        _start(o, c, C, role, s, z, offset, size, until)
         for at in range(len(C)):
-            count, limit, rho = 0, _single(C[at]), _single(o.rho[at])
+            if len(z.e):
+                _factor(o, s, z, size, at, c.sign.shape[1])
+            count = 0
             for row in range(size):
-                active[count] = row
-                count += upcoming[row] == at
+                s.active[count] = row
+                count += s.upcoming[row] == at
             for _ in range(MOST_ITERATIONS):
-                if count == 0:
-                    break
-                _multiply(s.w, o.matrices[o.matrix[at]], s.x, active, count, n)
-                unsettled = 0
-                for row in active[:count]:
-                    residual, closest = _iterate(s, row, n, limit, rho)
-                    status = UNSETTLED
-                    if SAFETY * residual < max(closest, RESOLUTION / rho):
-                        status, held = _examine(s, row, n, limit, rho, residual, closest)
-                    if status == UNSETTLED:
-                        active[unsettled] = row
-                        unsettled += 1
-                        continue
-                    contest = offset + row
-                    split = contest // n_pairs
-                    for place in range(c.n_tested[split]):
-                        decision = -rho * s.x[row, c.tested[split, place]]
-                        c.wins[contest, at, place] = decision > RESOLUTION
-                    c.span[contest, 1] = at
-                    if status == AMBIGUOUS:
-                        until[contest] = at + 1
-                    if held and at + 1 < len(C):
-                        _raise(s, row, n, held, limit, C[at + 1], rho, o.rho[at + 1])
-                        upcoming[row] = at + 1
-                count = unsettled
-            for row in active[:count]:
-                until[offset + row] = len(C)
+                if count:
+                    count = _sweep(o, c, C, s, z, offset, count, at, until)
+            for row in s.active[:count]:
+                until[offset + row] = c.needed[offset + row]
+
+
+@inlined
+def _start(
+    o: Operators,
+    c: Contests,
+    C: np.ndarray,
+    role: np.ndarray,
+    s: State,
+    z: Corrections,
+    offset: int,
+    size: int,
+    until: np.ndarray,
+) -> None:
+    """Bring a group of contests to the first C at which each must iterate."""
+    n = c.sign.shape[1]
+    for row in range(size):
+        _enter(s, row, c, offset + row)
+        if len(z.e) and not covariates.enter(z, row, role[c.split[offset + row]]):
+            until[offset + row] = c.needed[offset + row]
+        s.active[row], s.factored[row] = row, -1
+    _multiply(s.reach, o.kernel, s.x, s.active, size, n)
+    for k in range(len(z.e)):
+        _multiply(z.f[k], o.kernel, z.u[k], s.active, size, n)
+    for row in range(size):
+        spread = o.spread + covariates.correct_kernel(z, row, s.reach[row], s.x[row], n)
+        at = _open(s, row, c, offset + row, C, o.rho, spread)
+        s.upcoming[row] = at if at < c.needed[offset + row] and not until[offset + row] else -1
+
+
+@inlined
+def _factor(o: Operators, s: State, z: Corrections, size: int, at: int, n: int) -> None:
+    """Renew the covariates' corrections of the contests that meet a new P at this C."""
+    count = 0
+    for row in range(size):
+        s.active[count] = row
+        count += s.upcoming[row] == at and s.factored[row] != o.matrix[at]
+    for k in range(len(z.e)):
+        _multiply(z.f[k], o.matrices[o.matrix[at]], z.u[k], s.active, count, n)
+    for row in s.active[:count]:
+        covariates.factor(z, row, n)
+        s.factored[row] = o.matrix[at]
+
+
+@inlined
+def _sweep(
+    o: Operators,
+    c: Contests,
+    C: np.ndarray,
+    s: State,
+    z: Corrections,
+    offset: int,
+    count: int,
+    at: int,
+    until: np.ndarray,
+) -> int:
+    """One iteration of the active contests. Returns how many of them stay active."""
+    n, limit, rho, unsettled = c.sign.shape[1], _single(C[at]), _single(o.rho[at]), 0
+    _multiply(s.w, o.matrices[o.matrix[at]], s.x, s.active, count, n)
+    for row in s.active[:count]:
+        covariates.correct_step(z, row, s.w[row], s.x[row], n)
+        residual, closest = _iterate(s, row, n, limit, rho)
+        status = UNSETTLED
+        if SAFETY * residual < max(closest, RESOLUTION / rho):
+            status, held = _examine(s, row, n, limit, rho, residual, closest)
+        if status == UNSETTLED:
+            s.active[unsettled] = row
+            unsettled += 1
+            continue
+        contest, split = offset + row, c.split[offset + row]
+        for place in range(c.n_tested[split]):
+            c.wins[contest, at, place] = -rho * s.x[row, c.tested[split, place]] > RESOLUTION
+        c.span[contest, 1] = at
+        if status == AMBIGUOUS:
+            until[contest] = at + 1
+        if held and at + 1 < c.needed[contest]:
+            _raise(s, row, n, held, limit, C[at + 1], rho, o.rho[at + 1])
+            s.upcoming[row] = at + 1
+    return unsettled
 
 
 @inlined
@@ -194,11 +181,11 @@ def _multiply(
 ) -> None:
     for k in range(count, count + 3):
         active[k] = GROUP  # a row of zeros
-    _product(rows, panels, out, active, count, n)
+    product(rows, panels, out, active, count, n)
 
 
 @inlined
-def _enter(s: State, row: int, c: Contests, contest: int, tested: np.ndarray) -> None:
+def _enter(s: State, row: int, c: Contests, contest: int) -> None:
     sign, signs, n = s.sign[row], c.sign[contest], c.sign.shape[1]
     for i in range(n):
         sign[i] = signs[i]
@@ -206,20 +193,13 @@ def _enter(s: State, row: int, c: Contests, contest: int, tested: np.ndarray) ->
         y = load(sign, i)
         store(s.reach[row], i, y * where(y > 0, c.weight[contest, 0], c.weight[contest, 1]))
         store(s.untested[row], i, splat(FAR))
-    for i in tested:
+    for i in c.tested[c.split[contest], : c.n_tested[c.split[contest]]]:
         s.untested[row, i] = 0
 
 
 @inlined
 def _open(
-    s: State,
-    row: int,
-    n: int,
-    o: Operators,
-    c: Contests,
-    contest: int,
-    tested: np.ndarray,
-    C: np.ndarray,
+    s: State, row: int, c: Contests, contest: int, C: np.ndarray, rhos: np.ndarray, spread: float
 ) -> int:
     """Settle the small values of C in closed form, and start the next one. Returns its index.
 
@@ -227,7 +207,8 @@ def _open(
     the margins meet, and the intercept is halfway between the two surest samples. Otherwise the
     heavier class wins everywhere while C is too small to undo its intercept of ±1.
     """
-    f, reach = s.x[row], s.reach[row]
+    f, reach, n, split = s.x[row], s.reach[row], c.sign.shape[1], c.split[contest]
+    tested = c.tested[split, : c.n_tested[split]]
     high, low, sums = splat(-FAR), splat(FAR), splat(ZERO)
     for i in range(0, n, SINGLES):
         high = maximum(where(load(reach, i) > 0, load(f, i), -FAR), high)
@@ -239,15 +220,15 @@ def _open(
     else:
         side, pivot, slope = np.sign(excess), top if excess > 0 else bottom, -FAR
         for i in tested:
-            slope = max(slope, side * (pivot - f[i]) + abs(excess) * o.spread)
+            slope = max(slope, side * (pivot - f[i]) + abs(excess) * spread)
     at = 0
-    while at < len(C) and C[at] * slope < 0.999:
+    while at < c.needed[contest] and C[at] * slope < 0.999:
         at += 1
     c.span[contest, 0] = c.span[contest, 1] = max(at - 1, 0)
     for place, i in enumerate(tested):
         c.wins[contest, max(at - 1, 0), place] = side > 0 if side else f[i] - pivot > RESOLUTION
-    if at < len(C):
-        limit, rho = C[at], o.rho[at]
+    if at < c.needed[contest]:
+        limit, rho = C[at], rhos[at]
         for i in range(0, n, SINGLES):
             slack = load(s.sign[row], i) - side - (load(f, i) - pivot) * limit
             _place(s, row, i, load(reach, i) * limit + slack * (1 / rho), limit, rho)
