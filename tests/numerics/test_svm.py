@@ -159,3 +159,24 @@ def test_covariates_are_regressed_out_of_each_training_set():
         rest = x - z @ np.linalg.lstsq(z[role == TRAIN], x[role == TRAIN])[0]
         for at, C in enumerate(grid):
             assert np.array_equal(ours[at, split], svc_predictions(rest @ rest.T, labels, role, C))
+
+
+@pytest.mark.parametrize("sizes", [(43, 43), (60, 26), (30, 28, 28)])
+def test_the_fast_solver_removes_covariates_as_the_exact_one(mlsp, sizes):
+    """The last covariate marks one sample, so that some training sets do not have it."""
+    rng, kernel = np.random.default_rng(4), gs.kernels.dce(mlsp).values
+    z = np.c_[np.ones(86), kernel.mean(0), rng.normal(size=86), np.arange(86) == 0]
+    assert svm.prepare(kernel, z[:, :0], z).spectrum is not None
+    splits = random_splits(rng, sizes, 300)
+    fast, exact = (predictions(kernel, splits, GRID, fast=f, covariates=z) for f in (True, False))
+    assert (fast != exact).any(axis=(0, 2)).sum() <= 1
+    assert (fast != predictions(kernel, splits, GRID)).any(axis=(0, 2)).mean() > 0.5
+
+
+@pytest.mark.parametrize("kernel", [gs.kernels.dre, gs.kernels.clustering])
+def test_the_fast_solver_is_as_careful_as_a_wide_spectrum_needs(kernel):
+    counts = np.exp(9 * gs.datasets.cohort(200, 60)).round()
+    matrix, splits = kernel(counts).values, random_splits(np.random.default_rng(5), (100, 100), 100)
+    assert svm.prepare(matrix, *np.empty((2, 200, 0))).spectrum is not None
+    fast, exact = (predictions(matrix, splits, GRID, fast=f) for f in (True, False))
+    assert (fast != exact).any(axis=(0, 2)).sum() <= 1

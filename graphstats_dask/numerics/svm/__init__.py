@@ -10,6 +10,9 @@ from graphstats_dask.numerics.svm import exact, splitting
 from graphstats_dask.numerics.svm.contests import Contests, pose
 from graphstats_dask.numerics.svm.operators import operators, spectrum
 
+# Past this C, for a mean diagonal of 1, rounding in the kernel would decide the fit.
+LARGEST_C = 1e9
+
 
 class Prepared(NamedTuple):
     """A kernel as the solvers want it. Neither centring nor scaling changes what an SVM decides."""
@@ -56,7 +59,8 @@ class Machine:
 
     def __init__(self, prepared: Prepared, C: np.ndarray, n_groups: int, balanced: bool) -> None:
         n, covariates = len(prepared.kernel), prepared.covariates
-        self.C, self.n_groups, self.balanced = C * prepared.scale, n_groups, balanced
+        self.C = np.minimum(C * prepared.scale, LARGEST_C)
+        self.n_groups, self.balanced = n_groups, balanced
         self.kernel, self.covariates = padded(n, n), padded(covariates.shape[1], n)
         self.kernel[:, :n], self.covariates[:, :n] = prepared.kernel, covariates.T
         self.operators = prepared.spectrum and operators(*prepared.spectrum, self.C)

@@ -8,9 +8,6 @@ from graphstats_dask.numerics.svm import active_set
 from graphstats_dask.numerics.svm.contests import Contests
 from graphstats_dask.numerics.svm.covariates import orthonormalise, remove
 
-# Past this C, for a mean diagonal of 1, rounding in the kernel would decide the fit.
-LARGEST_C = 1e9
-
 
 def decide(
     kernel: np.ndarray,
@@ -112,7 +109,7 @@ def _follow(
     first = 0
     while first + 1 < until and C[first + 1] <= least:
         first += 1
-    now = min(max(C[first], least), LARGEST_C)
+    now = max(C[first], least)
     for i in range(len(p.sign)):
         p.upper[i] = max(p.sign[i], 0.0) * now * c.weight[contest, 0]
         p.lower[i] = min(p.sign[i], 0.0) * now * c.weight[contest, 1]
@@ -120,7 +117,7 @@ def _follow(
     active_set.start(p, n)
     m, failures, decision = 0, 0, across[-1]
     for at in range(first, until):
-        following = min(max(C[at], least), LARGEST_C)
+        following = max(C[at], least)
         active_set.rescale(p, n, following / now)
         now = following
         m, intercept, converged = active_set.solve(p, n, m)
@@ -133,7 +130,7 @@ def _follow(
         tie = 10 * active_set.precision(p, n)
         for j in range(places):
             c.wins[contest, at, j] = decision[j] > tie
-        if at + 1 == c.needed[contest] or now == LARGEST_C or not active_set.at_limit(p, n):
+        if at + 1 == c.needed[contest] or now == C[-1] or not active_set.at_limit(p, n):
             c.span[contest, 1] = at
             break
     c.span[contest, 0] = first

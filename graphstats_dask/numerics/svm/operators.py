@@ -7,7 +7,6 @@ import numpy as np
 from graphstats_dask.numerics.jit import compiled
 from graphstats_dask.numerics.simd import SINGLES, fma, load, padded, splat, store
 
-LEAST_EIGENVALUE = 0.02  # of all but a few, for a mean of 1
 LADDER = 1.5  # between two values of ρ
 
 
@@ -19,6 +18,7 @@ class Operators(NamedTuple):
     matrices: np.ndarray  # each distinct P
     matrix: np.ndarray  # which of them each C uses
     rho: np.ndarray  # for each C
+    safety: np.ndarray  # for each C: how many residuals a decision value must be from zero
 
 
 def spectrum(
@@ -30,8 +30,9 @@ def spectrum(
     """
     # Rounding first makes every later bit independent of how the kernel was summed.
     values, vectors = np.linalg.eigh(np.round(kernel * 2.0**24) / 2.0**24)
-    few = fixed.shape[1] + n_strata + len(values) // 10
-    if values[min(few, len(values) // 2)] < LEAST_EIGENVALUE:
+    # All but a few must be well above zero. With more samples, more iterations are worth it.
+    n = len(values)
+    if values[min(fixed.shape[1] + n_strata + n // 10, n // 2)] < min(0.02, 2 / n):
         return None
     return values.clip(0), (vectors - fixed @ (fixed.T @ vectors)).astype(np.float32)
 
@@ -56,7 +57,9 @@ def operators(values: np.ndarray, vectors: np.ndarray, C: np.ndarray) -> Operato
         product(left, right, square, np.arange(n + 3), n, n)
         _pack(square, out, n)
     np.fill_diagonal(square[:n], 0)
-    return Operators(panels[-1], float(np.ptp(square)), panels[:-1], matrix, rho[matrix])
+    # A residual hides more of the error, the further the large eigenvalues lie above ρ.
+    safety = 2 + np.mean(values**2) / (2 * rho[matrix])
+    return Operators(panels[-1], float(np.ptp(square)), panels[:-1], matrix, rho[matrix], safety)
 
 
 def _pack(matrix: np.ndarray, out: np.ndarray, n: int) -> None:

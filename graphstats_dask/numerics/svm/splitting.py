@@ -35,9 +35,10 @@ from graphstats_dask.numerics.svm.covariates import Corrections
 from graphstats_dask.numerics.svm.operators import Operators, product
 
 RELAXATION = 1.85
-SAFETY = 3.5  # how many residuals a decision value must be from zero
+MARGIN = 3.5  # how many residuals a free coefficient is from its bounds
 RESOLUTION = 2e-6  # of a decision value in single precision
-MOST_ITERATIONS = 300
+NOISE = 1.5e-7  # of a residual, over √N / ρ
+PATIENCE = 300  # iterations at one C, and one more for each sample
 GROUP = 128  # contests that iterate together: their state stays in the cache
 UNSETTLED, SETTLED, AMBIGUOUS = range(3)
 _single: Any = np.float32
@@ -79,19 +80,21 @@ def _decide(
     z: Corrections,
     until: np.ndarray,
 ) -> None:
+    n = c.sign.shape[1]
     for offset in range(0, len(c.sign), GROUP):
         size = min(GROUP, len(c.sign) - offset)
         _start(o, c, C, role, s, z, offset, size, until)
         for at in range(len(C)):
             if len(z.e):
-                _factor(o, s, z, size, at, c.sign.shape[1])
+                _factor(o, s, z, size, at, n)
             count = 0
             for row in range(size):
                 s.active[count] = row
                 count += s.upcoming[row] == at
-            for _ in range(MOST_ITERATIONS):
-                if count:
-                    count = _sweep(o, c, C, s, z, offset, count, at, until)
+            for _ in range(PATIENCE + n):
+                if count == 0:
+                    break
+                count = _sweep(o, c, C, s, z, offset, count, at, until)
             for row in s.active[:count]:
                 until[offset + row] = c.needed[offset + row]
 
@@ -152,13 +155,15 @@ def _sweep(
 ) -> int:
     """One iteration of the active contests. Returns how many of them stay active."""
     n, limit, rho, unsettled = c.sign.shape[1], _single(C[at]), _single(o.rho[at]), 0
+    safety, noise = o.safety[at], NOISE * np.sqrt(n) / rho
     _multiply(s.w, o.matrices[o.matrix[at]], s.x, s.active, count, n)
     for row in s.active[:count]:
         covariates.correct_step(z, row, s.w[row], s.x[row], n)
         residual, closest = _iterate(s, row, n, limit, rho)
         status = UNSETTLED
-        if SAFETY * residual < max(closest, RESOLUTION / rho):
-            status, held = _examine(s, row, n, limit, rho, residual, closest)
+        allowed = max(closest / safety, noise)
+        if residual < allowed:
+            status, held = _examine(s, row, n, limit, rho, residual, allowed)
         if status == UNSETTLED:
             s.active[unsettled] = row
             unsettled += 1
@@ -229,9 +234,10 @@ def _open(
         c.wins[contest, max(at - 1, 0), place] = side > 0 if side else f[i] - pivot > RESOLUTION
     if at < c.needed[contest]:
         limit, rho = C[at], rhos[at]
+        guess = min(limit, 3 / slope)  # Far past the closed form, it would overshoot.
         for i in range(0, n, SINGLES):
-            slack = load(s.sign[row], i) - side - (load(f, i) - pivot) * limit
-            _place(s, row, i, load(reach, i) * limit + slack * (1 / rho), limit, rho)
+            slack = load(s.sign[row], i) - side - (load(f, i) - pivot) * guess
+            _place(s, row, i, load(reach, i) * guess + slack * (1 / rho), limit, rho)
     return at
 
 
@@ -264,13 +270,13 @@ def _iterate(s: State, row: int, n: int, limit: float, rho: float) -> tuple[floa
 
 @inlined
 def _examine(
-    s: State, row: int, n: int, limit: float, rho: float, residual: float, closest: float
+    s: State, row: int, n: int, limit: float, rho: float, residual: float, allowed: float
 ) -> tuple[int, float]:
     """Whether the verdicts stand, and the share of the support that C may still hold back.
 
     The free coefficients must absorb whatever Σz lacks, and only they fix the intercept.
     """
-    margin = SAFETY * residual * (1 + rho)  # a large ρ hides how far β has yet to move
+    margin = MARGIN * residual * (1 + rho)  # a large ρ hides how far β has yet to move
     sums, free, held, support = splat(ZERO), splat(ZERO), splat(ZERO), splat(ZERO)
     for i in range(0, n, SINGLES):
         bound = load(s.reach[row], i) * limit
@@ -284,7 +290,7 @@ def _examine(
     if total(free) < 2:  # One alone may be on its way to a bound.
         return AMBIGUOUS if margin < 1e-3 * limit else UNSETTLED, share
     error = residual + abs(total(sums)) / total(free)
-    return SETTLED if SAFETY * error < max(closest, RESOLUTION / rho) else UNSETTLED, share
+    return SETTLED if error < allowed else UNSETTLED, share
 
 
 @inlined
