@@ -10,7 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from graphstats_dask.errors import InputError, listing
-from graphstats_dask.graphs import check_shape, checked_chunks, checked_copy, standard, unfold
+from graphstats_dask.graphs import (
+    check_shape,
+    checked_chunks,
+    checked_copy,
+    padded_labels,
+    standard,
+    unfold,
+)
 from graphstats_dask.numerics.symmetry import check_symmetrize
 from graphstats_dask.schema import (
     CONNECTIVITY,
@@ -77,7 +84,10 @@ def as_connectomes(
 
 def with_coordinates(array: xr.DataArray, coords: Mapping[str, Any]) -> xr.DataArray:
     """Attach the keywords of ``as_connectomes`` or ``as_kernel``."""
-    for name, values in sorted(coords.items(), key=lambda item: item[0] != SAMPLE):
+    if SAMPLE in coords and len(coords) > 1:  # The other keywords may be joined by these IDs.
+        array = with_coordinates(array, {SAMPLE: coords[SAMPLE]})
+    found: dict[str, Any] = {}
+    for name, values in coords.items():
         if name in (SAMPLE_2, CONNECTIVITY):
             raise InputError(f"The name {name} is reserved. Give that column another name.")
         dims, values = _along(array, name, values)
@@ -88,8 +98,8 @@ def with_coordinates(array: xr.DataArray, coords: Mapping[str, Any]) -> xr.DataA
                 f"so the shape {shape}; got {values.shape}."
             )
         twin = {NODE_2: values} if name == NODE else {}
-        array = array.assign_coords({name: (dims, values)} | twin)
-    return array
+        found |= {name: (dims, values)} | twin
+    return array.assign_coords(found)
 
 
 def _along(array: xr.DataArray, name: str, values: Any) -> tuple[tuple[Hashable, ...], Any]:
@@ -99,7 +109,7 @@ def _along(array: xr.DataArray, name: str, values: Any) -> tuple[tuple[Hashable,
     if pair and isinstance(values[0], str | tuple):
         dims, values = (values[:1] if isinstance(values[0], str) else values[0]), values[1]
     if name == NODE_LABEL and dims == (SAMPLE,) and NODE in array.dims:
-        return (SAMPLE, NODE), _padded_labels(values, *array.shape[:: array.ndim - 1])
+        return (SAMPLE, NODE), _node_labels(values, *array.shape[:: array.ndim - 1])
     if not set(dims) <= set(array.dims):
         raise InputError(f"{name} lies along {dims[0]}, but the dimensions are {array.dims}.")
     if isinstance(values, xr.DataArray) and values.ndim == 1:
@@ -119,7 +129,7 @@ def _joined(array: xr.DataArray, name: str, values: pd.Series) -> pd.Series:
     if SAMPLE not in array.coords:
         return values
     ids, by_id = sample_ids(array), values.set_axis(values.index.astype(str))
-    absent = ids[~np.isin(ids, by_id.index)]
+    absent = ids[~pd.Index(ids).isin(by_id.index)]
     if values.index.inferred_type != "string" and (len(absent) or values.index.name is None):
         counting = np.array_equal(values.index, np.arange(len(values)))
         if (
@@ -147,13 +157,11 @@ def _check_label_counts(labels: Any, sizes: list[int]) -> None:
             raise InputError(f"Graph {i} has {size} nodes, but {len(row)} labels.")
 
 
-def _padded_labels(labels: Any, n: int, v: int) -> np.ndarray:
+def _node_labels(labels: Any, n: int, v: int) -> np.ndarray:
     rows = [list(row) for row in labels] if np.ndim(next(iter(labels), 0)) else [list(labels)] * n
-    padding = "" if any(isinstance(label, str) for row in rows for label in row) else -1
     if max(map(len, rows)) != v:
         raise InputError(f"{NODE_LABEL} needs {v} labels per graph; got {max(map(len, rows))}.")
-    padded = [row + [padding] * (v - len(row)) for row in rows]
-    return np.array(padded, dtype=object if padding == "" else None)
+    return padded_labels(rows, v)
 
 
 def _named_dimensions(data: xr.DataArray) -> xr.DataArray:

@@ -8,8 +8,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
+from numpy.typing import DTypeLike
 from xxhash import xxh3_128_hexdigest
 
 from graphstats_dask.errors import InputError, listing
@@ -109,24 +111,48 @@ def checked_chunks(
     graphs: xr.DataArray, sizes: Sequence[int] | None = None, symmetrize: str | None = None
 ) -> da.Array:
     """Standard graphs as symmetric floats, in chunks of ``sizes`` whole samples."""
-    sizes = tuple(sizes or even_sizes(len(graphs), samples_per_chunk(graphs)))
-    chunks = (sizes, *((size,) for size in graphs.shape[1:]))
-    zeros = (0,) * (graphs.ndim - 1)
+    sizes = tuple(sizes or chunk_sizes(graphs.shape))
     ends = np.cumsum(sizes)[:-1]
-    layer: dict[Any, Any] = {}
-    if isinstance(graphs.data, da.Array):
-        sources = [graphs.data.rechunk(chunks, method="tasks")]
-        name = f"symmetric-{digest(graphs.data.name, sizes, symmetrize)}"
-        for i, ids in enumerate(np.split(sample_ids(graphs), ends)):
-            key, chunk = (name, i, *zeros), TaskRef((sources[0].name, i, *zeros))
-            layer[key] = Task(key, _checked, chunk, ids, symmetrize)
-    else:
-        (values, content), sources = checked_copy(graphs, symmetrize), []
-        name = f"graphs-{digest(content, sizes)}"
-        for i, part in enumerate(np.split(values, ends)):
-            layer[name, i, *zeros] = DataNode((name, i, *zeros), part)
+    if not isinstance(graphs.data, da.Array):
+        values, content = checked_copy(graphs, symmetrize)
+        parts = [DataNode(None, part) for part in np.split(values, ends)]
+        return from_chunks(
+            f"graphs-{digest(content, sizes)}", parts, sizes, values.shape, values.dtype
+        )
+    source = graphs.data.rechunk((sizes, *graphs.shape[1:]), method="tasks")
+    tasks = [
+        Task(None, checked, TaskRef(key), ids, symmetrize)
+        for key, ids in zip(
+            flatten(source.__dask_keys__()), np.split(sample_ids(graphs), ends), strict=True
+        )
+    ]
+    name = f"symmetric-{digest(graphs.data.name, sizes, symmetrize)}"
+    return from_chunks(name, tasks, sizes, graphs.shape, _float(graphs.dtype), sources=[source])
+
+
+def from_chunks(
+    name: str,
+    chunks: Sequence[Task | DataNode],
+    sizes: Sequence[int],
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    shared: Sequence[Task | DataNode] = (),
+    sources: Sequence[Any] = (),
+) -> da.Array:
+    """A Dask array from chunks of whole samples, which may refer to ``shared`` and ``sources``."""
+    layer: dict[Any, Any] = {node.key: node for node in shared}
+    for row, chunk in enumerate(chunks):
+        key: Any = (name, row, *(0 for _ in shape[1:]))
+        layer[key] = chunk.substitute({}, key=key)
     graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * graphs.ndim, _float(graphs.dtype)))
+    meta = np.empty((0,) * len(shape), dtype)
+    return da.Array(graph, name, (tuple(sizes), *((n,) for n in shape[1:])), meta=meta)
+
+
+def checked(chunk: np.ndarray, ids: np.ndarray, symmetrize: str | None = None) -> np.ndarray:
+    """Some samples as symmetric floats, copied only if that changes them."""
+    chunk = np.ascontiguousarray(chunk, dtype=_float(chunk.dtype))
+    return symmetric(chunk, [f"Sample {name}" for name in ids], symmetrize)
 
 
 def checked_copy(graphs: xr.DataArray, symmetrize: str | None) -> tuple[np.ndarray, str]:
@@ -135,13 +161,14 @@ def checked_copy(graphs: xr.DataArray, symmetrize: str | None) -> tuple[np.ndarr
     content = _content(values)
     if symmetrize is None and content in _SYMMETRIC:
         return values, content
-    checked = _checked(values, sample_ids(graphs), symmetrize)
-    _SYMMETRIC.append(content := content if checked is values else _content(checked))
-    return checked, content
+    result = checked(values, sample_ids(graphs), symmetrize)
+    _SYMMETRIC.append(content := content if result is values else _content(result))
+    return result, content
 
 
-def samples_per_chunk(graphs: xr.DataArray) -> int:
-    return max(1, CHUNK_BYTES // (8 * math.prod(graphs.shape[1:])))
+def chunk_sizes(shape: tuple[int, ...]) -> list[int]:
+    """The number of samples in each chunk of graphs of this shape."""
+    return even_sizes(shape[0], max(1, CHUNK_BYTES // (8 * math.prod(shape[1:]))))
 
 
 def even_sizes(total: int, most: int) -> list[int]:
@@ -154,21 +181,23 @@ def even_sizes(total: int, most: int) -> list[int]:
     return [min(size, total - start) for start in range(0, total, size)]
 
 
-def unfold(rows: np.ndarray, n_nodes: int) -> np.ndarray:
-    """Symmetric matrices with a zero diagonal, from ``(..., E)`` upper triangles."""
+def unfold(rows: np.ndarray, n_nodes: int, ends: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """Symmetric matrices from ``(..., E)`` edges, which are the upper triangle or have ``ends``."""
     matrices = np.zeros((*rows.shape[:-1], n_nodes, n_nodes), rows.dtype)
-    i, j = np.triu_indices(n_nodes, 1)
+    i, j = ends or np.triu_indices(n_nodes, 1)
     matrices[..., i, j] = matrices[..., j, i] = rows
     return matrices
 
 
+def padded_labels(rows: Sequence[Sequence[Any]], n_nodes: int) -> np.ndarray:
+    """``(N, V)`` node labels, from graphs that may have fewer nodes."""
+    padding = "" if any(isinstance(label, str) for row in rows for label in row) else -1
+    padded = [[*row, *[padding] * (n_nodes - len(row))] for row in rows]
+    return np.array(padded, dtype=object if padding == "" else None)
+
+
 def _float(dtype: np.dtype) -> type:
     return np.float32 if dtype == np.float32 else np.float64
-
-
-def _checked(chunk: np.ndarray, ids: np.ndarray, symmetrize: str | None) -> np.ndarray:
-    chunk = np.ascontiguousarray(chunk, dtype=_float(chunk.dtype))
-    return symmetric(chunk, [f"Sample {name}" for name in ids], symmetrize)
 
 
 def _content(values: np.ndarray) -> str:

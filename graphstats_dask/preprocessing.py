@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from graphstats_dask.errors import InputError, check_choice
-from graphstats_dask.graphs import checked_chunks, real_nodes, standard
+from graphstats_dask.graphs import checked, checked_chunks, real_nodes, standard
 from graphstats_dask.runtime.digest import digest
 from graphstats_dask.schema import sample_ids
 
@@ -80,21 +80,24 @@ def preprocess(
     check_choice("scale", scale, SCALE)
     graphs = standard(graphs)
     options = {"negative": negative, "transform": transform, "scale": scale}
+    ids, nodes = sample_ids(graphs), real_nodes(graphs)
+    if not isinstance(graphs.data, da.Array):
+        values = checked(graphs.to_numpy(), ids)
+        changed = preprocess_matrices(values, ids, nodes, negative, transform, scale)
+        return recorded(graphs.copy(data=changed), options)
     weights = checked_chunks(graphs)
     rows, axes = weights.chunks[0], tuple(range(graphs.ndim))
     result = da.blockwise(
         preprocess_matrices,
         axes,
         *(weights, axes),
-        *(da.from_array(sample_ids(graphs), (rows,)), (0,)),
-        *(da.from_array(real_nodes(graphs), (rows, -1)), (0, axes[-1])),
-        name=f"preprocess-{digest(weights.name, real_nodes(graphs), options)}",
+        *(da.from_array(ids, (rows,)), (0,)),
+        *(da.from_array(nodes, (rows, -1)), (0, axes[-1])),
+        name=f"preprocess-{digest(weights.name, nodes, options)}",
         meta=np.empty((0,) * graphs.ndim),
         align_arrays=False,
         **options,
     )
-    if not isinstance(graphs.data, da.Array):
-        result = result.compute(scheduler="synchronous")
     return recorded(graphs.copy(data=result), options)
 
 

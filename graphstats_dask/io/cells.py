@@ -69,6 +69,7 @@ def contents(path: Path) -> bytes:
     pieces: list[bytes] = []
     with path.open("rb") as raw:
         stream: IO[bytes] = fsspec.compression.compr[compression](raw, mode="rb")
+        # One read up to the limit would reserve that much memory for every file.
         step = min(path.stat().st_size + 2**16, 2**24)
         while piece := stream.read(step):
             pieces.append(piece)
@@ -177,7 +178,8 @@ def typed(
     array([31., nan, nan])
     """
     codes = [str(code).strip().casefold() for code in np.array(missing, object).flat]
-    column = ["" if cell.casefold() in MISSING.union(codes) else cell for cell in column]
+    blanks = MISSING.union(codes)
+    column = ["" if cell.casefold() in blanks else cell for cell in column]
     is_code = ID_NAME.fullmatch(name) or any(re.fullmatch(r"0\d+|\d{16,}", c) for c in column)
     values, is_text = numbers(column, "." if is_code else decimal, semicolons)
     if is_code or is_text.any():

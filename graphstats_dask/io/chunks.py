@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from graphstats_dask.io.folders import Folder
+from graphstats_dask.io.weights import Weights, measure
 from graphstats_dask.numerics.gaps import Gaps, find_gaps
 from graphstats_dask.schema import CONNECTIVITY
 
@@ -51,20 +52,21 @@ class Layout:
             for layer, i, j in itertools.product(np.ndindex(self.shape[1:-2]), tiles, tiles)
         }
 
-    def decode(self, content: bytes) -> np.ndarray:
+    def encode(self, part: np.ndarray) -> bytearray:
+        content = bytearray(np.dtype(self.dtype).itemsize * math.prod(self.chunk_shape))
+        self.decode(content)[tuple(map(slice, part.shape))] = part
+        return content
+
+    def decode(self, content: bytes | bytearray) -> np.ndarray:
         return np.frombuffer(content, self.dtype).reshape(self.rows, self.tile, self.tile)
 
 
 def write_samples(
     samples: np.ndarray, folder: Folder, layout: Layout, row: int
-) -> tuple[dict[str, str], Gaps]:
-    files = {}
-    for name, index in layout.files(row).items():
-        part = samples[index]
-        chunk = np.zeros((layout.rows, layout.tile, layout.tile), layout.dtype)
-        chunk[tuple(map(slice, part.shape))] = part
-        files[name] = chunk.tobytes()
-    return folder.write(files), find_gaps(samples, row * layout.rows)
+) -> tuple[dict[str, str], Gaps, Weights]:
+    """Write one row of chunks. Return their checksums, and what the store records of them."""
+    files = {name: layout.encode(samples[index]) for name, index in layout.files(row).items()}
+    return folder.write(files), find_gaps(samples, row * layout.rows), measure(samples)
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Stored:
     layout: Layout
     checksums: dict[str, str] = field(repr=False)
     gaps: Gaps = field(repr=False)
+    weights: Weights = field(repr=False)
 
     def _chunks(self, names: list[str]) -> Iterator[np.ndarray]:
         wanted = {name: self.checksums[name] for name in names}

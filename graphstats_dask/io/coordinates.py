@@ -27,7 +27,8 @@ def encode(graphs: xr.DataArray, layout: Layout) -> dict[str, bytes]:
     names = _file_names({*graphs.coords, *graphs.dims})
     coords = {names[key]: _encode(column, names) for key, column in graphs.coords.variables.items()}
     files: dict[str, Any] = {}
-    xr.Dataset(coords=coords).to_zarr(MemoryStore(files), consolidated=False, zarr_format=3)
+    # As coordinates, xarray would compare each column with every other.
+    xr.Dataset(coords).to_zarr(MemoryStore(files), consolidated=False, zarr_format=3)
     zarr.create_array(
         MemoryStore(files),
         name=CONNECTIVITY,

@@ -18,8 +18,7 @@ class Pairs(NamedTuple):
 
     edges: list[int]
     nodes: list[str]
-    rows: np.ndarray
-    columns: np.ndarray
+    ends: tuple[np.ndarray, np.ndarray]
 
 
 # A study with a vector in each file repeats its names.
@@ -73,4 +72,4 @@ def _complete(choices: list[Ends]) -> Pairs | None:
         nodes[:2] = nodes[1::-1]
     position = {node: k for k, node in enumerate(nodes)}
     rows, columns = np.array([[position[end] for end in pair] for pair in pairs]).T
-    return Pairs(edges, nodes, rows, columns)
+    return Pairs(edges, nodes, (rows, columns))

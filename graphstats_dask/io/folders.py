@@ -9,18 +9,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
+from tlz import partition_all
 from xxhash import xxh3_64_hexdigest as checksum
 
 from graphstats_dask.errors import InputError, listing
 from graphstats_dask.runtime.digest import digest
+from graphstats_dask.runtime.places import Place, StorageOptions, locate
 
 ROOT = "zarr.json"
-
-Place = str | os.PathLike[str]
-Options = dict[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,8 @@ class Folder:
     path: str
 
     @classmethod
-    def at(cls, place: Place, storage_options: Options = None) -> "Folder":
-        try:
-            fs, path = fsspec.url_to_fs(os.fspath(place), **storage_options or {})
-        except (ImportError, TypeError, ValueError) as error:
-            raise InputError(f"A store is a path or an fsspec URL: {error}") from error
+    def at(cls, place: Place, storage_options: StorageOptions = None) -> "Folder":
+        fs, path = locate("A store", place, storage_options)
         if isinstance(fs, LocalFileSystem):
             return cls(fs, os.path.realpath(path))
         if set(path) & set("*?["):  # fsspec would copy and remove whatever matches the pattern.
@@ -48,13 +43,13 @@ class Folder:
             self.fs.makedirs(f"{self.path}/{parent}", exist_ok=True)
         return self.write(files)
 
-    def write(self, files: Mapping[str, bytes]) -> dict[str, str]:
+    def write(self, files: Mapping[str, bytes | bytearray]) -> dict[str, str]:
         self.fs.pipe({f"{self.path}/{name}": content for name, content in files.items()})
         return {name: checksum(content) for name, content in files.items()}
 
     def fetch(self, checksums: Mapping[str, str]) -> Iterator[tuple[str, bytes | None]]:
         """Each file's content, or None if it is missing or not what was written."""
-        for batch in _batches(list(checksums), 16):
+        for batch in partition_all(16, checksums):
             paths = [f"{self.path}/{name}" for name in batch]
             # Unlike cat, cat_ranges takes no path for a glob.
             ends: list[Any] = [None] * len(paths)
@@ -73,9 +68,13 @@ class Folder:
                 raise self.damaged([name])
             yield content
 
+    def load(self, checksums: Mapping[str, str]) -> dict[str, bytes]:
+        """These files, under a root that makes them a Zarr group."""
+        return dict(zip(checksums, self.read(checksums), strict=True)) | {ROOT: _root_file({})}
+
     def seal(self, kind: str, record: dict[str, Any]) -> None:
         """Write the root file, which makes the folder complete."""
-        self.write({ROOT: root_file({kind: record | {"digest": digest(record)}})})
+        self.write({ROOT: _root_file({kind: record | {"digest": digest(record)}})})
 
     def find(self, kind: str) -> dict[str, Any] | None:
         """The record of a complete folder of this kind, unchecked."""
@@ -115,11 +114,7 @@ class Folder:
         )
 
 
-def _batches(names: list[str], size: int) -> Iterator[list[str]]:
-    return (names[start : start + size] for start in range(0, len(names), size))
-
-
-def root_file(attributes: dict[str, Any]) -> bytes:
+def _root_file(attributes: dict[str, Any]) -> bytes:
     return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
 
 

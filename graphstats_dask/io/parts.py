@@ -10,10 +10,10 @@ from pathlib import Path
 import dask
 import dask.array as da
 import numpy as np
-from dask.task_spec import DataNode, Task
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from graphstats_dask.errors import InputError
-from graphstats_dask.graphs import CHUNK_BYTES, even_sizes
+from graphstats_dask.graphs import chunk_sizes, from_chunks
 from graphstats_dask.io import cells
 from graphstats_dask.io.formats import read_file
 from graphstats_dask.io.layout import arrange
@@ -133,7 +133,7 @@ def _repair(given: np.ndarray, options: Options) -> str:
     """What the symmetry rule did to matrices that it changed."""
     if options.symmetrize:
         return f"The triangles were combined by {options.symmetrize!r}"
-    filled = np.abs(given) > 0
+    filled = (given > 0) | (given < 0)
     if not (np.triu(filled, 1).any(axis=(-2, -1)) & np.tril(filled, -1).any(axis=(-2, -1))).all():
         return "One triangle was mirrored"
     if (np.triu(np.isnan(given), 1) | np.tril(np.isnan(given), -1)).any():
@@ -141,25 +141,19 @@ def _repair(given: np.ndarray, options: Options) -> str:
     return "Triangles that differ by rounding were averaged"
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """Some samples of one part, and the places of its nodes among the study's."""
+def _values(part: Part, options: Options) -> np.ndarray:
+    if isinstance(part.values, np.ndarray):
+        return part.values
+    if part.values:
+        return np.load(part.values, mmap_mode="r" if part.is_stack else None)
+    again, values = _read_part(part.path, part.name, options)
+    if again.stamp != part.stamp:
+        raise InputError(f"{part.name} has changed since it was read. Read it again.")
+    return values
 
-    part: Part
-    samples: slice
-    places: np.ndarray | None
 
-    def load(self, options: Options) -> np.ndarray:
-        if isinstance(self.part.values, np.ndarray):
-            return self.part.values[self.samples]
-        if self.part.values:
-            return np.load(self.part.values, mmap_mode="r" if self.part.is_stack else None)[
-                self.samples
-            ]
-        again, values = _read_part(self.part.path, self.part.name, options)
-        if again.stamp != self.part.stamp:
-            raise InputError(f"{self.part.name} has changed since it was read. Read it again.")
-        return values[self.samples]
+def _loaded(part: Part, options: Options) -> Part:
+    return replace(part, values=_values(part, options))
 
 
 def gather(
@@ -170,43 +164,51 @@ def gather(
 ) -> np.ndarray | da.Array:
     """The study's array: in memory if it is small, and otherwise lazy, in the store's chunks."""
     dtype = np.result_type(*{part.dtype for part in parts})
-    sample_bytes = 8 * math.prod(shape[1:])
-    is_small = shape[0] * sample_bytes <= MEMORY_BYTES
-    sizes = even_sizes(shape[0], shape[0] if is_small else max(1, CHUNK_BYTES // sample_bytes))
-    chunks: list[list[_Piece]] = [[] for _ in sizes]
+    if 8 * math.prod(shape) <= MEMORY_BYTES:
+        whole = [(part, slice(None), place) for part, place in zip(parts, places, strict=True)]
+        return _fill(whole, shape, dtype, options)
+    # Files can change under one path, so no two reads share a name.
+    name, sizes = f"read-{uuid.uuid4().hex}", chunk_sizes(shape)
+    chunks: list[list[List]] = [[] for _ in sizes]
+    shared: list[Task] = []
     done = 0
     for part, place in zip(parts, places, strict=True):
-        for chunk in range(done // sizes[0], (done + part.count - 1) // sizes[0] + 1):
-            start = chunk * sizes[0] - done
-            piece = _Piece(part, slice(max(start, 0), start + sizes[0]), place)
+        rows = range(done // sizes[0], (done + part.count - 1) // sizes[0] + 1)
+        source: DataNode | TaskRef = DataNode(None, part)
+        if part.values is None and len(rows) > 1:  # Or each chunk would parse all of this stack.
+            shared.append(Task((f"file-{name}", len(shared)), _loaded, source, options))
+            source = TaskRef(shared[-1].key)
+        for row in rows:
+            start = row * sizes[0] - done
+            samples = slice(max(start, 0), start + sizes[0])
             if isinstance(part.values, np.ndarray):  # A task carries only its own samples.
-                piece = _Piece(replace(part, values=piece.load(options)), slice(None), place)
-            chunks[chunk].append(piece)
+                own = replace(part, values=part.values[samples])
+                source, samples = DataNode(None, own), slice(None)
+            chunks[row].append(List(source, samples, place))
         done += part.count
-    if is_small:
-        return _fill(chunks[0], shape, dtype, options)
-    # Files can change under one path, so no two reads share a name.
-    name = f"read-{uuid.uuid4().hex}"
-    graph = {}
-    for k, (pieces, size) in enumerate(zip(chunks, sizes, strict=True)):
-        key = (name, k, *(0 for _ in shape[1:]))
-        graph[key] = Task(key, _fill, DataNode(None, pieces), (size, *shape[1:]), dtype, options)
-    chunk_sizes = (tuple(sizes), *((length,) for length in shape[1:]))
-    return da.Array(graph, name, chunk_sizes, meta=np.empty((0,) * len(shape), dtype))
+    tasks = [
+        Task(None, _fill, List(*pieces), (size, *shape[1:]), dtype, options)
+        for pieces, size in zip(chunks, sizes, strict=True)
+    ]
+    return from_chunks(name, tasks, sizes, shape, dtype, shared)
 
 
 def _fill(
-    pieces: list[_Piece], shape: tuple[int, ...], dtype: np.dtype, options: Options
+    pieces: Sequence[tuple[Part, slice, np.ndarray | None]],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    options: Options,
 ) -> np.ndarray:
+    """Some samples of each part, with the places of its nodes among the study's."""
     result = np.zeros(shape, dtype)
     start = 0
-    for piece in pieces:
-        values = piece.load(options)
+    for part, samples, places in pieces:
+        values = _values(part, options)[samples]
         target = result[start : start + len(values)]
         start += len(values)
-        if piece.places is None:
-            target[..., : piece.part.size, : piece.part.size] = values
+        if places is None:
+            target[..., : part.size, : part.size] = values
         else:
-            target[...] = 0 if piece.part.omits_isolated else np.nan
-            target[..., piece.places[:, None], piece.places] = values
+            target[...] = 0 if part.omits_isolated else np.nan
+            target[..., places[:, None], places] = values
     return result

@@ -8,7 +8,8 @@ from zarr.storage import MemoryStore
 
 from graphstats_dask.errors import InputError
 from graphstats_dask.io.coordinates import open_files, plain_json
-from graphstats_dask.io.folders import ROOT, Folder, Options, Place, replacing, root_file
+from graphstats_dask.io.folders import ROOT, Folder, replacing
+from graphstats_dask.runtime.places import Place, StorageOptions
 from graphstats_dask.schema import RESULT_FORMAT
 
 RECORD = "graphstats_results"
@@ -20,7 +21,7 @@ def save_results(
     *,
     overwrite: bool = False,
     record: Mapping[str, Any] | None = None,
-    storage_options: Options = None,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Save computed results together, as ``graphstats test --out`` does.
 
@@ -58,12 +59,11 @@ def save_results(
         draft.seal(RECORD, record)
 
 
-def open_results(place: Place, *, storage_options: Options = None) -> xr.DataTree:
+def open_results(place: Place, *, storage_options: StorageOptions = None) -> xr.DataTree:
     """Load saved results, after checking every file. The tree's attributes are their record."""
     folder = Folder.at(place, storage_options)
     record = folder.record(RECORD, RESULT_FORMAT, "set of results", "Make one with --out.")
-    checksums = record.pop("files")
-    files = dict(zip(checksums, folder.read(checksums), strict=True)) | {ROOT: root_file({})}
+    files = folder.load(record.pop("files"))
     groups = {name: open_files(files, name).load() for name in record["names"]}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=record), **groups})
 
@@ -72,11 +72,11 @@ def check_replaceable(target: Folder, record: Mapping[str, Any], overwrite: bool
     """Only the same analysis, with counts no smaller, replaces results without being asked to."""
     old = target.find(RECORD)
     if old is None:
-        return target.check_empty("a set of results")
+        target.check_empty("a set of results")
+        return
     same = "analysis" in record and old.get("analysis") == record["analysis"]
     if not overwrite and not (same and all(map(int.__ge__, record["counts"], old["counts"]))):
         raise InputError(
             f"{target.path} holds the results of another analysis, or of more permutations or "
             "repeats. Choose another name, or ask to overwrite them (--overwrite)."
         )
-    return None

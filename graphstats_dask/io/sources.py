@@ -13,7 +13,7 @@ from pathlib import Path
 
 from graphstats_dask.errors import InputError
 from graphstats_dask.io import cells
-from graphstats_dask.io.formats import READERS, suffix_of
+from graphstats_dask.io.formats import READERS, suffix_of, tu_part
 from graphstats_dask.io.options import Options, check_archive
 from graphstats_dask.schema import MAX_SAMPLES
 
@@ -50,7 +50,7 @@ def find_files(
     if len(files) > MAX_SAMPLES:
         raise InputError(f"{len(files):,} files are past the limit of {MAX_SAMPLES:,} samples.")
     companions = {
-        path.with_name(f"{path.name.removesuffix('A.txt')}{part}.txt")
+        tu_part(path, part)
         for path in files
         if fnmatch(path.name, _TU_EDGES)
         for part in ("graph_indicator", "graph_labels", "node_labels")

@@ -10,19 +10,25 @@ import xarray as xr
 from dask.task_spec import DataNode, Task, TaskRef
 
 from graphstats_dask.errors import InputError
-from graphstats_dask.graphs import checked_chunks, even_sizes, samples_per_chunk, standard
+from graphstats_dask.graphs import checked_chunks, even_sizes, from_chunks, standard
 from graphstats_dask.io import coordinates
 from graphstats_dask.io.chunks import TILE, Layout, Stored, write_samples
-from graphstats_dask.io.folders import ROOT, Folder, Options, Place, replacing, root_file
+from graphstats_dask.io.folders import ROOT, Folder, replacing
+from graphstats_dask.io.weights import Weights, merge_weights
 from graphstats_dask.numerics.gaps import Gaps, merge_gaps
 from graphstats_dask.runtime.digest import digest
+from graphstats_dask.runtime.places import Place, StorageOptions
 
 FORMAT = 1
 RECORD = "graphstats_store"
 
 
 def write_store(
-    graphs: xr.DataArray, store: Place, *, overwrite: bool = False, storage_options: Options = None
+    graphs: xr.DataArray,
+    store: Place,
+    *,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
 ) -> xr.DataArray:
     """Write graphs to a Zarr store, reading them once.
 
@@ -61,7 +67,7 @@ def write_store(
     return open_store(store, storage_options=storage_options)
 
 
-def open_store(store: Place, *, storage_options: Options = None) -> xr.DataArray:
+def open_store(store: Place, *, storage_options: StorageOptions = None) -> xr.DataArray:
     """Open a store. Its coordinates are loaded now, and its weights when they are needed.
 
     Parameters
@@ -90,21 +96,14 @@ def open_store(store: Place, *, storage_options: Options = None) -> xr.DataArray
         **{kind: np.array(rows, int).reshape(-1, 3) for kind, rows in record["gaps"].items()}
     )
     name = f"open-store-{digest(layout, record['chunks'])}"
-    source = source_key(name)
-    graph: dict[Any, Any] = {
-        source: DataNode(source, Stored(folder, layout, record["chunks"], gaps))
-    }
-    sizes = even_sizes(layout.shape[0], layout.rows)
-    for row in range(len(sizes)):
-        key = (name, row, *(0 for _ in layout.shape[1:]))
-        graph[key] = Task(key, Stored.samples, TaskRef(source), row)
-    meta = np.empty((0,) * len(layout.shape), layout.dtype)
-    weights = da.Array(graph, name, (tuple(sizes), *((n,) for n in layout.shape[1:])), meta=meta)
-    files = dict(zip(record["metadata"], folder.read(record["metadata"]), strict=True))
-    return coordinates.decode(files | {ROOT: root_file({})}, weights)
+    contents = Stored(folder, layout, record["chunks"], gaps, Weights(**record["weights"]))
+    source, sizes = DataNode(source_key(name), contents), even_sizes(layout.shape[0], layout.rows)
+    tasks = [Task(None, Stored.samples, TaskRef(source.key), row) for row in range(len(sizes))]
+    weights = from_chunks(name, tasks, sizes, layout.shape, layout.dtype, [source])
+    return coordinates.decode(folder.load(record["metadata"]), weights)
 
 
-def verify_store(store: Place, *, storage_options: Options = None) -> int:
+def verify_store(store: Place, *, storage_options: StorageOptions = None) -> int:
     """Check every file of a store against its checksum.
 
     Returns
@@ -158,7 +157,7 @@ def _check_free(target: Folder, overwrite: bool) -> None:
 
 def _write(graphs: xr.DataArray, folder: Folder) -> dict[str, Any]:
     """Write all but the root file, and return the record for that."""
-    weights = checked_chunks(graphs, even_sizes(len(graphs), samples_per_chunk(graphs)))
+    weights = checked_chunks(graphs)
     tile = even_sizes(graphs.shape[-1], TILE)[0]
     layout = Layout(graphs.shape, weights.dtype.newbyteorder("<").str, weights.chunks[0][0], tile)
     files = coordinates.encode(graphs, layout)
@@ -168,18 +167,19 @@ def _write(graphs: xr.DataArray, folder: Folder) -> dict[str, Any]:
     write = dask.delayed(write_samples, pure=False, traverse=False)
     chunks = weights.to_delayed(optimize_graph=False).ravel()
     written = dask.compute(*(write(c, folder, layout, row) for row, c in enumerate(chunks)))
-    checksums = {name: value for row, _ in written for name, value in row.items()}
+    rows, gaps, measured = zip(*written, strict=True)
+    checksums = {name: value for row in rows for name, value in row.items()}
     folder.fs.invalidate_cache()
     if len(folder.fs.find(folder.path)) < len(checksums) + len(metadata):
         raise InputError(
             f"The workers' chunks did not arrive in {folder.path}. "
             "Write to a place that this process and all workers share."
         )
-    gaps = merge_gaps([found for _, found in written])
     return {
         "format": FORMAT,
         "layout": asdict(layout),
-        "gaps": {kind: rows.tolist() for kind, rows in gaps._asdict().items()},
+        "gaps": {kind: found.tolist() for kind, found in merge_gaps(gaps)._asdict().items()},
+        "weights": merge_weights(measured)._asdict(),
         "metadata": metadata,
         "chunks": checksums,
     }

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from graphstats_dask.errors import InputError, check_choice, listing, notice
-from graphstats_dask.graphs import standard
+from graphstats_dask.graphs import padded_labels, standard
 from graphstats_dask.io.naming import FILE, before_occasions, identify, person_columns, stem
 from graphstats_dask.io.nodes import NodeTable, common_nodes, misfits, node_coords
 from graphstats_dask.io.options import MEASURES, TRIANGLES, Codes, Options, option
@@ -261,11 +261,7 @@ def _carried_coords(parts: Sequence[Part], size: int, in_place: bool) -> dict[st
         if len(found) < len(parts) or name in (SAMPLE, NODE, NODE_2):
             continue
         if name == NODE_LABEL and dims == (SAMPLE, NODE):
-            padding = "" if first.dtype.kind in "OU" else -1
-            found = [
-                np.pad(labels, [(0, 0), (0, size - labels.shape[1])], constant_values=padding)
-                for labels in found
-            ]
+            found = [padded_labels(labels.tolist(), size) for labels in found]
         if dims[0] == SAMPLE:
             coords[name] = (dims, np.concatenate(found))
         elif SAMPLE not in dims and (NODE not in dims or (in_place and parts[0].size == size)):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import numpy as np
@@ -12,6 +12,7 @@ import xarray as xr
 from graphstats_dask.errors import listing
 from graphstats_dask.graphs import real_nodes, standard
 from graphstats_dask.io.store import stored
+from graphstats_dask.io.weights import measure, merge_weights
 from graphstats_dask.schema import N_NODES, NODE, SAMPLE, SUBJECT, sample_columns
 
 _MOST_GROUPS = 8
@@ -19,19 +20,8 @@ _MOST_GROUPS = 8
 _HEAVY_TAIL = 15
 
 
-class Weights(NamedTuple):
-    """The weights off the diagonal, in some samples."""
-
-    low: float
-    high: float
-    nonzero: int
-    missing: int
-    # From the first of the samples, because sorting all would cost more than reading them.
-    tail: float
-
-
 def summarize(graphs: xr.DataArray) -> list[tuple[str, str]]:
-    """Headings and their text. It reads the weights once, a chunk at a time.
+    """Headings and their text. It reads the weights once, unless a store has measured them.
 
     >>> from graphstats_dask import as_connectomes
     >>> dict(summarize(as_connectomes([[1, 2, 0], [4, 5, 0]], group=["a", "b"])))["Density"]
@@ -110,20 +100,21 @@ def _columns(graphs: xr.DataArray) -> Iterator[tuple[str, str]]:
 
 
 def _weights(graphs: xr.DataArray) -> Iterator[tuple[str, str]]:
-    chunks = graphs.chunk(dict.fromkeys(graphs.dims[1:], -1)).data.to_delayed().ravel()
-    parts: tuple[Weights, ...] = dask.compute(*map(dask.delayed(_measure), chunks))
-    low, high = min(part.low for part in parts), max(part.high for part in parts)
+    if store := stored(graphs):
+        low, high, nonzero, missing, tail = store.weights
+    else:
+        chunks = graphs.chunk(dict.fromkeys(graphs.dims[1:], -1)).data.to_delayed().ravel()
+        parts = dask.compute(*map(dask.delayed(measure), chunks))
+        low, high, nonzero, missing, tail = merge_weights(parts)
     sizes = real_nodes(graphs).sum(axis=1)
     n_edges = int((sizes * (sizes - 1) // 2).sum() * np.prod(graphs.shape[1:-2]))
-    missing = sum(part.missing for part in parts)
     if missing:
         yield "Missing", f"{missing:,} of {n_edges:,} weights are NaN"
     if missing >= n_edges:
         return
-    density = sum(part.nonzero for part in parts) / (n_edges - missing)
-    yield "Density", f"{density:.1%} of the edges are not zero"
+    yield "Density", f"{nonzero / (n_edges - missing):.1%} of the edges are not zero"
     yield "Weights", f"{low:.4g} to {high:.4g}"
-    if (tail := np.median([part.tail for part in parts])) > _HEAVY_TAIL:
+    if tail > _HEAVY_TAIL:
         # The logarithm of 1 + x hardly changes small weights, and needs positive ones.
         transform = "log1p" if low >= 0 and high > _HEAVY_TAIL else "rank"
         yield (
@@ -147,19 +138,3 @@ def _gaps(graphs: xr.DataArray) -> Iterator[tuple[str, str]]:
     if len(edges := np.unique(store.gaps.edges[:, 1:], axis=0)):
         pairs = (f"{nodes[a]} to {nodes[b]}" for a, b in edges)
         yield "Missing edges", f"{len(edges):,} in some sample: {listing(pairs)}"
-
-
-def _measure(chunk: np.ndarray) -> Weights:
-    size = chunk.shape[-1]
-    edges = chunk.reshape(-1, size**2).take(np.flatnonzero(~np.tri(size, dtype=bool)), axis=1)
-    missing = int(np.count_nonzero(np.isnan(edges)))
-    strengths = np.abs(edges[0])
-    strengths = strengths[strengths > 0]
-    median, top = np.percentile(strengths, [50, 99]) if len(strengths) else (1, 1)
-    return Weights(
-        float(np.fmin.reduce(edges, axis=None, initial=np.inf)),
-        float(np.fmax.reduce(edges, axis=None, initial=-np.inf)),
-        int(np.count_nonzero(edges != 0)) - missing,
-        missing,
-        float(top / median),
-    )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from graphstats_dask.errors import InputError
+from graphstats_dask.graphs import unfold
 from graphstats_dask.io.edge_names import named_pairs, numbered_order
 from graphstats_dask.io.options import check_nodes, option
 
@@ -27,7 +28,7 @@ def side(n_edges: int) -> int | None:
     return nodes if n_edges and nodes * (nodes - 1) == 2 * n_edges else None
 
 
-def unfold(vectors: np.ndarray, triangle: str) -> np.ndarray:
+def from_triangle(vectors: np.ndarray, triangle: str) -> np.ndarray:
     """Matrices from the last axis of ``vectors``, whose length fits the triangle."""
     length, leading = vectors.shape[-1], vectors.shape[:-1]
     if triangle == "full":
@@ -36,8 +37,8 @@ def unfold(vectors: np.ndarray, triangle: str) -> np.ndarray:
     size = (side(length) or 0) - has_diagonal
     check_nodes(size)
     if triangle.startswith("upper"):
-        return _placed(vectors, size, *np.triu_indices(size, 1 - has_diagonal))
-    return _placed(vectors, size, *np.tril_indices(size, has_diagonal - 1))
+        return unfold(vectors, size, np.triu_indices(size, 1 - has_diagonal))
+    return unfold(vectors, size, np.tril_indices(size, has_diagonal - 1))
 
 
 def has_diagonal(vectors: np.ndarray, order: str) -> bool:
@@ -56,7 +57,7 @@ def matrices(
     pairs = named_pairs(tuple(names)) if names and triangle is None else None
     if pairs and len(pairs.edges) == length:
         notes.append("Each edge was placed by the two nodes in its name")
-        return _placed(vectors, len(pairs.nodes), pairs.rows, pairs.columns), pairs.nodes
+        return unfold(vectors, len(pairs.nodes), pairs.ends), pairs.nodes
     if names and (order := numbered_order(names)) is not None:
         vectors = vectors[..., order]
     triangle = triangle or _usual_triangle(vectors)
@@ -66,24 +67,27 @@ def matrices(
             f"for {_DESCRIPTIONS[triangle]}. Is an edge missing, or is another column among them?"
         )
     notes.append(f"Edges were read as {_DESCRIPTIONS[triangle]}; see {option('triangle')}")
-    return unfold(vectors, triangle), None
+    return from_triangle(vectors, triangle), None
 
 
 def is_undirected(stack: np.ndarray) -> bool:
     """Whether matrices look symmetric, or have one triangle only."""
-    stack = np.nan_to_num(stack, posinf=0, neginf=0)
-    return not (np.triu(stack, 1).any() and np.tril(stack, -1).any()) or _is_symmetric(stack)
+    filled = np.isfinite(stack) & (stack != 0)
+    if not (np.triu(filled, 1).any() and np.tril(filled, -1).any()):
+        return True
+    each = (stack[index] for index in np.ndindex(stack.shape[:-2]))
+    return all(_is_symmetric(np.nan_to_num(matrix, posinf=0, neginf=0)) for matrix in each)
 
 
 def is_flattened(vectors: np.ndarray) -> bool:
     """Whether the rows are whole symmetric matrices, as FSLNets writes them."""
     size = math.isqrt(vectors.shape[-1])
     fits = size > 1 and size**2 == vectors.shape[-1]
-    return fits and _is_symmetric(vectors.reshape(-1, size, size))
+    return fits and all(map(_is_symmetric, vectors.reshape(-1, size, size)))
 
 
-def _is_symmetric(stack: np.ndarray) -> bool:
-    return np.allclose(stack, stack.swapaxes(-1, -2), rtol=1e-3, atol=1e-6, equal_nan=True)
+def _is_symmetric(matrix: np.ndarray) -> bool:
+    return np.allclose(matrix, matrix.T, rtol=1e-3, atol=1e-6, equal_nan=True)
 
 
 def _usual_triangle(vectors: np.ndarray) -> str:
@@ -100,9 +104,3 @@ def _usual_triangle(vectors: np.ndarray) -> str:
                     f"{option('triangle', order + '-diagonal')}; if not, name the triangle."
                 )
     return "upper"
-
-
-def _placed(vectors: np.ndarray, size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    result = np.zeros((*vectors.shape[:-1], size, size), vectors.dtype)
-    result[..., rows, columns] = result[..., columns, rows] = vectors
-    return result

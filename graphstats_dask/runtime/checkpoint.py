@@ -7,7 +7,6 @@ values are then computed again.
 """
 
 import io
-import os
 import re
 import uuid
 import zipfile
@@ -17,12 +16,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import fsspec
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
-from graphstats_dask.errors import InputError
 from graphstats_dask.runtime.digest import code_version, digest
+from graphstats_dask.runtime.places import Place, locate
 
 FORMAT_VERSION = 1
 
@@ -36,16 +34,10 @@ class Checkpoint:
     root: str
 
     @classmethod
-    def at(cls, place: Any) -> "Checkpoint | None":
-        """A path, an fsspec URL, or an fsspec mapper, which can carry storage options."""
+    def at(cls, place: Place | None) -> "Checkpoint | None":
         if place is None:
             return None
-        if isinstance(place, fsspec.FSMap):
-            return cls(place.fs, place.fs.protocol, place.root)
-        try:
-            fs, root = fsspec.url_to_fs(os.fspath(place))
-        except (ImportError, TypeError, ValueError) as error:
-            raise InputError(f"checkpoint must be a path or an fsspec URL: {error}") from error
+        fs, root = locate("checkpoint", place)
         return cls(fs, fs.protocol, root)
 
     def shelf(self, name: str, *content: Any) -> "Shelf":

@@ -14,6 +14,7 @@ import graphstats_dask as gs
 from graphstats_dask import graphs as graphs_module
 from graphstats_dask.io import folders, store
 from graphstats_dask.io.store import open_store, verify_store, write_store
+from graphstats_dask.io.summary import summarize
 
 GRAPHS = gs.datasets.cohort(5, 7)
 
@@ -94,6 +95,14 @@ def test_a_store_is_plain_zarr(graphs, path):
     assert stored.dtype == graphs.dtype
     xr.testing.assert_equal(stored, graphs)
     xr.testing.assert_equal(xr.open_zarr(path, consolidated=False).connectivity, graphs)
+
+
+@pytest.mark.parametrize("graphs", [GRAPHS.where(GRAPHS < 0.5), GRAPHS * np.nan])
+def test_a_stores_summary_reads_no_weights_and_is_that_of_its_graphs(graphs, path, no_compute):
+    expected, stored = set(summarize(graphs)), write_store(graphs, path)
+    json.loads((path / "zarr.json").read_text(), parse_constant=pytest.fail)
+    with no_compute():
+        assert expected <= set(summarize(stored))
 
 
 def test_the_input_is_read_once(path):

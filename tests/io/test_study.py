@@ -225,7 +225,7 @@ def test_a_flat_region_is_missing_and_a_censored_time_is_left_out(save):
 def large(save, monkeypatch):
     """A study that counts as too large for memory, in stacks that straddle the chunks."""
     monkeypatch.setattr(parts, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(parts, "CHUNK_BYTES", 2 * 200)
+    monkeypatch.setattr("graphstats_dask.graphs.CHUNK_BYTES", 2 * 200)
     expected = np.stack([matrix(k) for k in range(9)])
     for k in range(3):
         save(f"study/{k}.npy", expected[3 * k : 3 * k + 3])
@@ -240,6 +240,13 @@ def test_a_large_study_is_lazy_and_notices_a_changed_file(large, save):
     save("study/1.npy", large[:4])
     with pytest.raises(gs.InputError, match=r"1\.npy has changed"):
         graphs.compute()
+
+
+def test_a_stack_is_parsed_once_for_all_of_its_chunks(large, monkeypatch):
+    graphs, parsed, real = gs.read("study", axes="sample,node,node"), [], parts.read_file
+    monkeypatch.setattr(parts, "read_file", lambda path, o: parsed.append(path) or real(path, o))
+    np.testing.assert_array_equal(graphs, large)
+    assert len(parsed) == 3
 
 
 def test_with_scratch_each_file_is_parsed_once(large, tmp_path):

@@ -56,7 +56,7 @@ def read_xarray(path: Path, options: Options) -> Content:
         samples = samples or (others if options.alone and len(others) == 1 else [])
         axes = [NODE if dim in nodes else SAMPLE if dim in samples else dim for dim in dims]
     content = Content(array.to_numpy(), tuple(axes), notes=notes)
-    for name, coord in array.coords.items():
+    for name, coord in array.coords.variables.items():
         along = [dims.index(str(dim)) for dim in coord.dims]
         values = coord.to_numpy()
         values = values.astype(str) if values.dtype.kind == "S" else values
@@ -80,7 +80,7 @@ def _variable(path: Path, options: Options, notes: list[str]) -> xr.DataArray:
         dataset = open_store(path).to_dataset() if path.is_dir() else xr.open_dataset(path)
     with dataset:
         # One value per sample, such as the group, is a column of the participant table.
-        dataset = dataset.set_coords([name for name in dataset if dataset[name].ndim < 2])
+        dataset = dataset.set_coords([name for name in dataset if dataset.variables[name].ndim < 2])
         array = dataset[choose("variable", [str(name) for name in dataset], options.variable)]
         check_size(array.nbytes)
         for name in (array.name, *array.coords) if is_foreign else ():

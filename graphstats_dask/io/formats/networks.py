@@ -1,13 +1,14 @@
 """Files that hold graphs rather than arrays: GraphML, and the TU and .nel sets."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
 from graphstats_dask.errors import InputError
+from graphstats_dask.graphs import padded_labels
 from graphstats_dask.io import cells
 from graphstats_dask.io.content import Content
 from graphstats_dask.io.formats import tu_part
@@ -115,14 +116,15 @@ def read_tu(path: Path, options: Options) -> Content:
     ]
     labels = classes = None
     if tu_part(path, "node_labels").exists():
-        labels = np.split(part("node_labels", len(owner))[:, 0].astype(str), starts[1:])
+        every = part("node_labels", len(owner))[:, 0].astype(str)
+        labels = [own.tolist() for own in np.split(every, starts[1:])]
     if tu_part(path, "graph_labels").exists():
         classes = part("graph_labels", len(graphs))[:, 0].astype(str).tolist()
     return _graph_set(matrices, labels, classes)
 
 
 def _graph_set(
-    matrices: list[np.ndarray], labels: Sequence[Iterable[str]] | None, classes: list[str] | None
+    matrices: list[np.ndarray], labels: Sequence[Sequence[str]] | None, classes: list[str] | None
 ) -> Content:
     sizes = np.array([len(matrix) for matrix in matrices])
     check_size(4 * len(sizes) * int(sizes.max()) ** 2)
@@ -131,8 +133,7 @@ def _graph_set(
         padded[: len(matrix), : len(matrix)] = matrix
     content = Content(values, (SAMPLE, NODE, NODE), coords={N_NODES: ((SAMPLE,), sizes)})
     if labels is not None:
-        rows = [[*row, *[""] * (sizes.max() - n)] for row, n in zip(labels, sizes, strict=True)]
-        content.coords[NODE_LABEL] = ((SAMPLE, NODE), np.array(rows).astype(object))
+        content.coords[NODE_LABEL] = ((SAMPLE, NODE), padded_labels(labels, sizes.max()))
     if classes is not None:
         content.coords["class"] = ((SAMPLE,), cells.typed("class", classes))
     return content

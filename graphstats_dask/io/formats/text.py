@@ -228,6 +228,6 @@ def _triangle(body: Grid, names: list[str] | None, options: Options) -> Content 
             "It holds one triangle, which may or may not include the diagonal. Pass "
             f"{option('triangle', order)} or {option('triangle', order + '-diagonal')}."
         )
-    matrix = vectors.unfold(vector, order + "-diagonal" * has_diagonal)
+    matrix = vectors.from_triangle(vector, order + "-diagonal" * has_diagonal)
     labels = {0: names} if names and len(names) == len(matrix) else {}
     return Content(matrix, (NODE, NODE), labels, notes=["One triangle was mirrored"])
