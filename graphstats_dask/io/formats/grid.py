@@ -110,8 +110,7 @@ def bare_square(text: str) -> np.ndarray | None:
     ends = np.flatnonzero((codes <= ord(" ")) | (codes == ord(",")))
     size = math.isqrt(len(ends))
     squares = ((mark * (size - 1) + b"\n") * size for mark in (b" ", b"\t", b","))
-    # Three edges make a square, too.
-    if size < 4 or not text.isascii() or codes[ends].tobytes() not in squares:
+    if not text.isascii() or codes[ends].tobytes() not in squares:
         return None
     # Arrow reads the cells where they lie, if each mark between two of them is a null.
     offsets = np.zeros(2 * len(ends), np.int32)

@@ -29,9 +29,11 @@ def read_text(path: Path, options: Options) -> Content:
     else:
         text = cells.text(path, options, notes)
         square = None if is_list or options.decimal == "," else bare_square(text)
-        if square is not None and not _may_number(square[0]):
+        if square is not None and _is_matrix(square):
             return Content(square, notes=notes)
         grid = text_grid(text, options)
+    if not is_list and grid.is_filled.all() and not grid.is_text.any() and _is_matrix(grid.values):
+        return Content(grid.values, notes=notes)
     header, body = _behead(grid, options, notes)
     if is_list or _looks_like_edge_list(header, body, options):
         content = read_edge_list(header, body.filled_rows(), options)
@@ -39,6 +41,11 @@ def read_text(path: Path, options: Options) -> Content:
         content = _array(header, body, options)
     content.notes += notes
     return content
+
+
+def _is_matrix(numbers: np.ndarray) -> bool:
+    """Whether there is no need to search for a header or edges. Three edges make a square, too."""
+    return numbers.shape[0] == numbers.shape[1] > 3 and not _may_number(numbers[0])
 
 
 def _rising(values: np.ndarray) -> bool:
