@@ -186,6 +186,8 @@ def common_nodes(
 ) -> tuple[list[str] | None, list[np.ndarray | None]]:
     """The study's node names, and the places of each file's nodes unless they are in place."""
     orders = Counter(part.nodes for part in parts if part.nodes is not None)
+    if parts[0].omits_isolated and not any(orders):
+        raise InputError("The edge lists have no edges.")
     if not orders:
         return None, [None] * len(parts)
     usual = list(orders.most_common(1)[0][0])
@@ -225,8 +227,6 @@ def _listed_nodes(
     notes: list[str],
 ) -> list[str]:
     """The nodes of edge lists, including those without an edge in any of them."""
-    if not seen and not (table or n_nodes):
-        raise InputError("The edge lists have no edges.")
     are_numbers = all(name.isdigit() for name in seen)
     if table and base is None and (column := table.column_with(seen)):
         return column

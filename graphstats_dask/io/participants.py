@@ -164,7 +164,11 @@ def _by_position(ids: np.ndarray, table: Table, has_header: bool) -> np.ndarray:
     if (n_rows := len(table.rows) - has_header) != len(ids):
         raise InputError(
             f"{table.name} has {n_rows:,} rows for {len(ids):,} samples, so they cannot be paired."
-            + " Its first row was taken for a header; if it is not, add one." * has_header
+            + (
+                f" Its first row ({listing(table.rows[0])}) counts as a header."
+                if has_header
+                else ""
+            )
         )
     # The count cannot tell a header, or a list that is one too long would pass.
     if has_header and not (table.is_frame or table.names_columns(_HEADING)):

@@ -329,3 +329,9 @@ def test_an_axis_of_one_needs_no_name(save):
     for k in range(2):
         save(f"s{k}.npy", matrix(k)[None])
     np.testing.assert_array_equal(gs.read("."), [matrix(0), matrix(1)])
+
+
+def test_edge_lists_without_any_edge_are_refused(save):
+    save("a.csv", "source,target,weight\n")
+    with pytest.raises(gs.InputError, match="no edges"):
+        gs.read(".")
