@@ -47,7 +47,7 @@ def checked_record(
     }
     if isinstance(source, xr.DataArray):  # A store counts by its content, and not by its path.
         options["store"] = source.data.name, {k: c.to_numpy() for k, c in source.coords.items()}
-        record["import"] = source.attrs.get("import")
+        record |= {"weights": o.weights, "import": source.attrs.get("import")}
     record["analysis"] = digest(options)
     if o.out:
         check_replaceable(Folder.at(o.out), record, o.overwrite)

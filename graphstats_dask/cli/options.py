@@ -40,8 +40,8 @@ def repeatable(flag: str, metavar: str, text: str) -> Decorator:
     return click.option(flag, metavar=metavar, multiple=True, help=f"{text} Repeatable.")
 
 
-def number(flag: str, default: int, text: str) -> Decorator:
-    return click.option(flag, default=default, show_default=True, metavar="N", help=text)
+def number(flag: str, default: int, text: str, **more: Any) -> Decorator:
+    return click.option(flag, default=default, show_default=True, metavar="N", help=text, **more)
 
 
 study = together(
@@ -91,7 +91,12 @@ cbt = together(
     choice("--class-weight", "balanced", "CBT: weigh the groups equally."),
 )
 
-top = number("--top", 30, "Of more tests, print only the N strongest. --json and --out hold all.")
+top = number(
+    "--top",
+    30,
+    "Of more tests, print only the N strongest. --json and --out hold all.",
+    type=click.IntRange(1),
+)
 by = click.option("--by", metavar="COLUMN", help="Test each of its values as a study of its own.")
 
 output = together(

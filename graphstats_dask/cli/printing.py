@@ -24,7 +24,7 @@ def show(results: Mapping[str, xr.Dataset], as_json: bool, top: int = sys.maxsiz
         click.echo(json.dumps([row for result in tests for row in _objects(result)], indent=2))
     else:
         for result in tests:
-            _show_result(result, max(top, 0))
+            _show_result(result, top)
     if "balance" in results:
         for sentence in confounders(results["balance"]):
             tell(f"Note: {sentence}", "yellow")
@@ -54,7 +54,7 @@ def _show_result(result: xr.Dataset, top: int) -> None:
         say(f"The {top:,} strongest; --top sets how many.")
     _print(tests.strongest(top) if attrs["method"] == "localize" else tests.shown(top), result)
     if "difference" in rows:
-        say("The difference is {1} − {0}.".format(*result["group"].to_numpy()))
+        say("Difference: the weight in {1} less that in {0}.".format(*result["group"].to_numpy()))
     if len(rows) > 1:
         kinds = [(name, SHOWN[name][0]) for name in ("pvalue_fwer", "pvalue_fdr") if name in rows]
         counts = ", ".join(f"{(rows[name] <= ALPHA).sum():,} by {title}" for name, title in kinds)

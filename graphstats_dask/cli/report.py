@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import graphstats_dask as gs
+from graphstats_dask.errors import InputError
 
 
 @click.command("report")
@@ -22,15 +23,17 @@ def command(results: tuple[str, ...], out: str, store: str | None, **given: Any)
 
     trees = [gs.open_results(place) for place in results]
     if store:
-        given |= _tested(store, trees[0].attrs.get("command"), click.get_current_context())
+        # The figures belong to the first comparison of groups.
+        compared = (t for t in trees if any(r.attrs.get("group_sizes") for r in t.leaves))
+        given |= _tested(store, next(compared, trees[0]).attrs)
     tell(f"Wrote {gs.report(*trees, path=out, **given)}")
 
 
-def _tested(store: str, recorded: str | None, context: click.Context) -> dict[str, Any]:
+def _tested(store: str, record: dict[Any, Any]) -> dict[str, Any]:
     """The graphs and the kernel as the recorded command selected and prepared them."""
     from graphstats_dask.cli import localize, selection, specs, test
 
-    _, name, *words = shlex.split(recorded or "graphstats unknown")
+    _, name, *words = shlex.split(record.get("command") or "graphstats unknown")
     parser = {"test": test.command, "localize": localize.command}.get(name)
     if parser is None:
         raise click.UsageError(
@@ -38,9 +41,15 @@ def _tested(store: str, recorded: str | None, context: click.Context) -> dict[st
             "graphs= and kernel= to report in Python."
         )
     # Resilient, because a file that the command named, such as a scheduler's, may be gone.
+    context = click.get_current_context()
     options = parser.make_context(name, words, context, resilient_parsing=True).params
     o = SimpleNamespace(**options | {"store": store})
     graphs = selection.load(o)
+    if o.weights != record.get("weights"):
+        raise InputError(
+            f"{store} does not hold the graphs that were tested. Name the store that does, or "
+            "leave --store out."
+        )
     if name == "localize" or o.estimator:
         return {"graphs": graphs}
     return {"graphs": graphs, "kernel": specs.build(graphs, o.kernel)}

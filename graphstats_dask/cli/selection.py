@@ -51,7 +51,9 @@ def imported(role: str, name: str) -> Any:
 
 
 def load(o: Any) -> xr.DataArray:
+    """The graphs to test. It notes in ``o.weights`` the digest of those in the store."""
     graphs = gs.open_store(o.store)
+    o.weights = graphs.data.name
     if o.participants:
         from graphstats_dask.io.participants import join_participants
 

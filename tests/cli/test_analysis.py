@@ -157,7 +157,7 @@ def test_localize_lists_each_edge_once(graphs):
     shown = call("localize s.zarr --labels group --level network --top 3").stdout
     assert "Any of the 10 tests" in shown
     shown = call("localize s.zarr --labels group --permutations 99 --by site").stdout
-    assert "The difference is patient − control." in shown
+    assert "the weight in patient less that in control" in shown
 
 
 def test_out_is_extended_but_never_replaced_by_other_results(graphs):

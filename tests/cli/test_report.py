@@ -46,6 +46,15 @@ def test_the_store_is_selected_and_prepared_as_it_was_for_the_test():
     assert "site: north (18)<" in page
 
 
+def test_the_figures_are_of_the_first_comparison_of_groups_and_of_no_other_store():
+    call("test s.zarr --labels age --method association --permutations 39 --out age.zarr")
+    call(f"{TEST} --kernel wl:density=0.3")
+    call("report age.zarr r.zarr --store s.zarr")
+    assert "between samples (wl:density=0.3)" in Path("report.html").read_text("utf-8")
+    gs.write_store(2 * gs.open_store("s.zarr"), "other.zarr")
+    assert "does not hold the graphs" in call("report r.zarr --store other.zarr", 1)
+
+
 def test_saved_edges_of_many_nodes_are_drawn_by_network():
     gs.write_store(gs.datasets.cohort(12, 20), "many.zarr")
     call("localize many.zarr --labels group --permutations 39 --out edges.zarr")
