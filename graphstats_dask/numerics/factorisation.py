@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphstats_dask.numerics.jit import compiled, inlined
-from graphstats_dask.numerics.simd import DOUBLES, load, padded, splat, store
+from graphstats_dask.numerics.simd import LANES, load, padded, splat, store
 
 MAX_SWEEPS = 50_000
 # How much gradient may be left, as a share of λ: in a result, and in a trial.
@@ -165,7 +165,7 @@ def _descend(
 def _multiply(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """``rows @ matrix``, which is padded, four rows at a time. BLAS would repack it every sweep."""
     n_nodes, last = len(matrix), len(rows) - 1
-    for start in range(0, n_nodes, DOUBLES):
+    for start in range(0, n_nodes, LANES):
         for a in range(0, len(rows), 4):
             b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
             first = second = third = fourth = splat(0.0)

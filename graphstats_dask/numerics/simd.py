@@ -4,6 +4,7 @@ Vectors add, multiply and compare lane by lane, with each other or with a scalar
 generic vectors, so they compile on any processor. Rows that hold them are padded to whole vectors.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -17,10 +18,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from graphstats_dask.numerics.jit import inlined
 
-# Two registers to a vector, so that a running sum keeps two multipliers busy.
+# A vector of singles fills one register, and one of doubles two.
 _FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
-BYTES = 128 if "+avx512f" in _FEATURES else 64
-DOUBLES, SINGLES = BYTES // 8, BYTES // 4
+LANES = 16 if "+avx512f" in _FEATURES else 8
 # ``numbered`` keeps an index in this many low bits, which leaves a double ten digits.
 INDEX_MASK = (1 << 18) - 1
 
@@ -31,21 +31,21 @@ class Vector(types.Type):
     """Lanes of ``dtype``, or with ``mask`` the outcome of comparing such lanes."""
 
     def __init__(self, dtype: Any, mask: bool = False) -> None:
-        self.dtype, self.mask, self.lanes = dtype, mask, BYTES * 8 // dtype.bitwidth
-        super().__init__(f"{'Mask' if mask else 'Vector'}({dtype}, {self.lanes})")
+        self.dtype, self.mask = dtype, mask
+        super().__init__(f"{'Mask' if mask else 'Vector'}({dtype})")
 
 
 @register_model(Vector)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         lane = ir.IntType(1) if vector.mask else manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+        super().__init__(manager, vector, ir.VectorType(lane, LANES))
 
 
-def _spread(builder: Any, scalar: Any, count: int) -> Any:
-    blank = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
+def _spread(builder: Any, scalar: Any) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
     first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), count)(None))
+    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -56,7 +56,7 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
     return [
         value
         if isinstance(kind, Vector)
-        else _spread(builder, context.cast(builder, value, kind, like.dtype), like.lanes)
+        else _spread(builder, context.cast(builder, value, kind, like.dtype))
         for value, kind in zip(values, signature.args, strict=True)
     ]
 
@@ -120,6 +120,7 @@ _lanewise(operator.mul, 2, ir.IRBuilder.fmul)
 _lanewise(operator.truediv, 2, ir.IRBuilder.fdiv)
 _lanewise(operator.lt, 2, lambda builder, a, b: builder.fcmp_ordered("<", a, b), mask=True)
 _lanewise(operator.gt, 2, lambda builder, a, b: builder.fcmp_ordered(">", a, b), mask=True)
+_lanewise(operator.eq, 2, lambda builder, a, b: builder.fcmp_ordered("==", a, b), mask=True)
 _lanewise(abs, 1, lambda builder, a: _call(builder, "fabs", a))
 _lanewise(fma, 3, lambda builder, *abc: _call(builder, "fmuladd", *abc))
 _lanewise(where, 3, ir.IRBuilder.select)
@@ -131,13 +132,6 @@ def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any) -> Any
     data = context.make_array(kind)(context, builder, row).data
     vector = context.get_value_type(Vector(kind.dtype))
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
-
-
-@intrinsic
-def lanes(_: Any, row: Any) -> Any:
-    """How many of a row's numbers make a vector."""
-    count = Vector(row.dtype).lanes
-    return types.intp(row), lambda context, *_: context.get_constant(types.intp, count)
 
 
 @intrinsic
@@ -193,9 +187,9 @@ def numbered(_: Any, vector: Any, start: Any) -> Any:
     """Finite doubles that carry their index, so that one ``maximum`` also finds its place."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = ir.VectorType(ir.IntType(64), DOUBLES)
-        high = builder.and_(builder.bitcast(values[0], words), words([~INDEX_MASK] * DOUBLES))
-        index = builder.add(_spread(builder, values[1], DOUBLES), words(list(range(DOUBLES))))
+        words = ir.VectorType(ir.IntType(64), LANES)
+        high = builder.and_(builder.bitcast(values[0], words), words([~INDEX_MASK] * LANES))
+        index = builder.add(_spread(builder, values[1]), words(list(range(LANES))))
         return builder.bitcast(builder.or_(high, index), values[0].type)
 
     return vector(vector, types.intp), emit
@@ -216,7 +210,7 @@ def number_of(_: Any, value: Any) -> Any:
 def dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
     """The product of two rows, one of which is zero after ``n``."""
     sums = load(a, 0) * load(b, 0)
-    for i in range(lanes(a), n, lanes(a)):
+    for i in range(LANES, n, LANES):
         sums = fma(load(a, i), load(b, i), sums)
     return total(sums)
 
@@ -224,14 +218,14 @@ def dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
 @inlined
 def add_scaled(target: np.ndarray, factor: float, row: np.ndarray, n: int) -> None:
     """``target += factor * row``, on the vectors that cover ``n`` numbers."""
-    for i in range(0, n, lanes(row)):
+    for i in range(0, n, LANES):
         store(target, i, fma(factor, load(row, i), load(target, i)))
 
 
 def padded(*shape: int, dtype: Any = np.float64) -> np.ndarray:
     """Zeros whose rows start on a cache line, and end with at least one spare lane."""
-    shape = (*shape[:-1], (shape[-1] // SINGLES + 1) * SINGLES)
-    size = int(np.prod(shape))
-    memory = np.zeros(size + SINGLES, dtype)
-    start = -memory.ctypes.data % BYTES // memory.itemsize
+    shape = (*shape[:-1], (shape[-1] // 32 + 1) * 32)
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
     return memory[start : start + size].reshape(shape)

@@ -63,7 +63,7 @@ class Machine:
         self.n_groups, self.balanced = n_groups, balanced
         self.kernel, self.covariates = padded(n, n), padded(covariates.shape[1], n)
         self.kernel[:, :n], self.covariates[:, :n] = prepared.kernel, covariates.T
-        self.operators = prepared.spectrum and operators(*prepared.spectrum, self.C)
+        self.operators = prepared.spectrum and operators(*prepared.spectrum)
 
     def decide(self, splits: Splits, needed: Any = None) -> tuple[Contests, np.ndarray]:
         """The verdicts of every contest, and the number of unconverged fits in each split.
@@ -72,8 +72,8 @@ class Machine:
         """
         needed = np.full(len(splits.role), len(self.C)) if needed is None else needed
         posed = pose(splits, self.n_groups, needed, self.balanced)
-        until = posed.needed
+        left = np.ones(len(posed.sign), bool)
         if self.operators:
-            until = splitting.decide(self.operators, posed, self.C, splits.role, self.covariates)
-        failures = exact.decide(self.kernel, posed, self.C, until, splits.role, self.covariates)
+            left = splitting.decide(self.operators, posed, self.C, splits.role, self.covariates)
+        failures = exact.decide(self.kernel, posed, self.C, left, splits.role, self.covariates)
         return posed, failures.reshape(len(splits.role), -1).sum(axis=1)

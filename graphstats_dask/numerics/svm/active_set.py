@@ -12,7 +12,7 @@ import numpy as np
 
 from graphstats_dask.numerics.jit import inlined
 from graphstats_dask.numerics.simd import (
-    DOUBLES,
+    LANES,
     add_scaled,
     dot,
     fma,
@@ -68,7 +68,7 @@ def allocate(n: int) -> Problem:
 def start(p: Problem, n: int) -> None:
     """A feasible guess for a small C: all at their bounds, less the surest of the larger class."""
     excess = 0.0
-    for i in range(0, n, DOUBLES):
+    for i in range(0, n, LANES):
         store(p.fitted, i, splat(0.0))
     for i in range(n):
         p.beta[i] = 0.0
@@ -77,7 +77,7 @@ def start(p: Problem, n: int) -> None:
     side, negligible = np.sign(excess), 1e-12 * n * abs(p.beta[0])
     while excess * side > negligible:
         surest = splat(-FAR)
-        for i in range(0, n, DOUBLES):
+        for i in range(0, n, LANES):
             margin = where(load(p.beta, i) * side > 0, load(p.fitted, i) * side, -FAR)
             surest = maximum(numbered(margin, i), surest)
         i = number_of(largest(surest))
@@ -90,7 +90,7 @@ def start(p: Problem, n: int) -> None:
 def rescale(p: Problem, n: int, ratio: float) -> None:
     """Multiply C by ``ratio``. The scaled solution is feasible and has the same free set."""
     for row in (p.lower, p.upper, p.beta, p.fitted, p.free_beta, p.free_lower, p.free_upper):
-        for i in range(0, n, DOUBLES):
+        for i in range(0, n, LANES):
             store(row, i, load(row, i) * ratio)
 
 
@@ -127,7 +127,7 @@ def precision(p: Problem, n: int) -> float:
 def at_limit(p: Problem, n: int) -> bool:
     """Whether C still holds any coefficient back. If not, every larger C has this solution."""
     slack = splat(FAR)
-    for i in range(0, n, DOUBLES):
+    for i in range(0, n, LANES):
         limit = load(p.upper, i) - load(p.lower, i)
         slack = minimum(where(limit > 0, limit * (1 - 1e-9) - abs(load(p.beta, i)), FAR), slack)
     return smallest(slack) < 0
@@ -142,7 +142,7 @@ def _move(p: Problem, n: int, i: int, value: float) -> None:
 @inlined
 def _size(p: Problem, n: int) -> float:
     size = splat(0.0)
-    for i in range(0, n, DOUBLES):
+    for i in range(0, n, LANES):
         size = size + abs(load(p.beta, i))
     return total(size)
 
@@ -154,7 +154,7 @@ def _extremes(p: Problem, n: int, room: float) -> tuple[float, float]:
     At the optimum the intercept lies between the two.
     """
     rising, falling = splat(-FAR), splat(FAR)
-    for i in range(0, n, DOUBLES):
+    for i in range(0, n, LANES):
         beta, residual = load(p.beta, i), numbered(load(p.sign, i) - load(p.fitted, i), i)
         rising = maximum(where(load(p.upper, i) - beta > room, residual, -FAR), rising)
         falling = minimum(where(beta - load(p.lower, i) > room, residual, FAR), falling)
@@ -182,7 +182,7 @@ def _aim(p: Problem, m: int) -> int:
 @inlined
 def _combine(p: Problem, out: np.ndarray, factors: np.ndarray, first: int, m: int) -> None:
     """The sum of the directions from ``first`` on, each times its factor."""
-    for i in range(0, m + 1, DOUBLES):
+    for i in range(0, m + 1, LANES):
         sums = splat(0.0)
         for k in range(first, m - 1):
             sums = fma(factors[k], load(p.directions[k], i), sums)
@@ -207,7 +207,7 @@ def _release(p: Problem, m: int, sample: int) -> None:
     scale = 1 / np.sqrt(max(curvature, FLAT))
     direction = p.directions[m - 1]
     _combine(p, direction, p.factors, 0, m)
-    for i in range(0, len(direction), DOUBLES):
+    for i in range(0, len(direction), LANES):
         store(direction, i, load(direction, i) * scale if i <= m else splat(0.0))
     direction[0] -= scale
     direction[m] = scale
@@ -221,7 +221,7 @@ def _descend(p: Problem, n: int, m: int, first: int) -> int:
     while m > 1:
         _combine(p, p.step, p.descent, first, m)
         haste = splat(0.0)  # the step over the room for it
-        for i in range(0, m, DOUBLES):
+        for i in range(0, m, LANES):
             step, beta = load(p.step, i), load(p.free_beta, i)
             room = where(step > 0, load(p.free_upper, i) - beta, beta - load(p.free_lower, i))
             haste = maximum(numbered(abs(step) / maximum(room, 1 / FAR), i), haste)
@@ -272,7 +272,7 @@ def _refit(p: Problem, n: int, m: int) -> None:
     for slot in range(m):
         p.spare[slot] = p.free_beta[slot] - p.beta[p.free[slot]]
         p.beta[p.free[slot]] = p.free_beta[slot]
-    for i in range(0, n, DOUBLES):
+    for i in range(0, n, LANES):
         change = splat(0.0)
         for slot in range(m):
             change = fma(p.spare[slot], load(p.kernel[p.free[slot]], i), change)

@@ -14,8 +14,7 @@ import numpy as np
 from graphstats_dask.numerics.folds import TRAIN
 from graphstats_dask.numerics.jit import inlined
 from graphstats_dask.numerics.simd import (
-    DOUBLES,
-    SINGLES,
+    LANES,
     add_scaled,
     dot,
     largest,
@@ -75,7 +74,7 @@ def remove(
             a[i] = dot(source[i], f[k], n)
         add_scaled(a, -dot(f[k], a, n) / 2, e[k], n)
         for i in range(n):
-            for j in range(0, n, DOUBLES):
+            for j in range(0, n, LANES):
                 store(out[i], j, load(source[i], j) - load(a, j) * e[k, i] - load(e[k], j) * a[i])
 
 
@@ -115,7 +114,7 @@ def factor(c: Corrections, row: int, n: int) -> None:
     """
     for k in range(len(c.e)):
         f, u = c.f[k, row], c.u[k, row]
-        for i in range(0, n, SINGLES):
+        for i in range(0, n, LANES):
             store(u, i, load(f, i) - load(u, i))
         for earlier in range(k):
             add_scaled(u, -dot(c.u[earlier, row], f, n), c.u[earlier, row], n)
@@ -132,6 +131,6 @@ def correct_step(c: Corrections, row: int, w: np.ndarray, x: np.ndarray, n: int)
 @inlined
 def _peak(row: np.ndarray, n: int) -> float:
     peak = abs(load(row, 0))
-    for i in range(SINGLES, n, SINGLES):
+    for i in range(LANES, n, LANES):
         peak = maximum(abs(load(row, i)), peak)
     return largest(peak)

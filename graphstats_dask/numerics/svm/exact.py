@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphstats_dask.numerics.jit import compiled, inlined
-from graphstats_dask.numerics.simd import DOUBLES, load, padded, splat, store
+from graphstats_dask.numerics.simd import LANES, load, padded, splat, store
 from graphstats_dask.numerics.svm import active_set
 from graphstats_dask.numerics.svm.contests import Contests
 from graphstats_dask.numerics.svm.covariates import orthonormalise, remove
@@ -13,23 +13,21 @@ def decide(
     kernel: np.ndarray,
     c: Contests,
     C: np.ndarray,
-    until: np.ndarray,
+    left: np.ndarray,
     role: np.ndarray,
     covariates: np.ndarray,
 ) -> np.ndarray:
-    """Fill each contest's verdicts for the first ``until[contest]`` values of C.
+    """Fill the verdicts of the contests that are ``left``.
 
     ``kernel`` and the rows of ``covariates`` are padded. Returns each contest's unconverged fits.
     """
-    n, failures = len(kernel), np.zeros(len(until), np.int64)
-    if until.any():
-        most = np.count_nonzero(c.sign[until > 0], axis=1).max()
+    n, failures = len(kernel), np.zeros(len(left), np.int64)
+    if left.any():
+        most = np.count_nonzero(c.sign[left], axis=1).max()
         adjusted = padded(n, n) if len(covariates) else kernel
         memory = padded(most + 1, c.wins.shape[2]), padded(3, len(covariates), n)
         problem, members = active_set.allocate(most), np.empty(n + 1, np.uint32)
-        _decide(
-            kernel, c, C, until, role, covariates, adjusted, *memory, problem, members, failures
-        )
+        _decide(kernel, c, C, left, role, covariates, adjusted, *memory, problem, members, failures)
     return failures
 
 
@@ -38,7 +36,7 @@ def _decide(
     kernel: np.ndarray,
     c: Contests,
     C: np.ndarray,
-    until: np.ndarray,
+    left: np.ndarray,
     role: np.ndarray,
     covariates: np.ndarray,
     adjusted: np.ndarray,
@@ -51,8 +49,8 @@ def _decide(
     peak, adjusted_for = 1e-300, -1
     for i in range(len(kernel)):
         peak = max(peak, kernel[i, i])
-    for contest in range(len(until)):
-        if until[contest]:
+    for contest in range(len(left)):
+        if left[contest]:
             split = c.split[contest]
             tested = c.tested[split, : c.n_tested[split]]
             if len(covariates) and adjusted_for != split:
@@ -62,9 +60,7 @@ def _decide(
             n = _gather(adjusted, c.sign[contest], tested, members, p, across)
             # Below this C no margin is reached, so the solution only shrinks and verdicts stay.
             least = 0.25 / (n * peak * max(c.weight[contest, 0], c.weight[contest, 1]))
-            failures[contest] = _follow(
-                p, n, across, len(tested), c, contest, C, until[contest], least
-            )
+            failures[contest] = _follow(p, n, across, len(tested), c, contest, C, least)
 
 
 @inlined
@@ -83,7 +79,7 @@ def _gather(
         n += sign[i] != 0
     for i in range(n):
         row, square, strip = kernel[members[i]], p.kernel[i], across[i]
-        store(square, n // DOUBLES * DOUBLES, splat(0.0))
+        store(square, n // LANES * LANES, splat(0.0))
         for j in range(n):
             square[j] = row[members[j]]
         for j in range(len(tested)):
@@ -102,12 +98,11 @@ def _follow(
     c: Contests,
     contest: int,
     C: np.ndarray,
-    until: int,
     least: float,
 ) -> int:
     """Solve for each C in turn, until C no longer matters. Returns how many fits failed."""
-    first = 0
-    while first + 1 < until and C[first + 1] <= least:
+    first, needed = 0, c.needed[contest]
+    while first + 1 < needed and C[first + 1] <= least:
         first += 1
     now = max(C[first], least)
     for i in range(len(p.sign)):
@@ -116,13 +111,13 @@ def _follow(
         p.beta[i] = 0.0
     active_set.start(p, n)
     m, failures, decision = 0, 0, across[-1]
-    for at in range(first, until):
+    for at in range(first, needed):
         following = max(C[at], least)
         active_set.rescale(p, n, following / now)
         now = following
         m, intercept, converged = active_set.solve(p, n, m)
         failures += not converged
-        for j in range(0, places, DOUBLES):
+        for j in range(0, places, LANES):
             sums = splat(intercept)
             for i in range(n):
                 sums = sums + load(across[i], j) * p.beta[i]
@@ -130,8 +125,7 @@ def _follow(
         tie = 10 * active_set.precision(p, n)
         for j in range(places):
             c.wins[contest, at, j] = decision[j] > tie
-        if at + 1 == c.needed[contest] or now == C[-1] or not active_set.at_limit(p, n):
-            c.span[contest, 1] = at
+        c.span[contest, 0], c.span[contest, 1] = first, at
+        if now == C[-1] or not active_set.at_limit(p, n):
             break
-    c.span[contest, 0] = first
     return failures

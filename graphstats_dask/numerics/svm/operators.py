@@ -1,24 +1,24 @@
 """The matrices that the fast solver shares among all SVMs on a kernel, and products with them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphstats_dask.numerics.jit import compiled
-from graphstats_dask.numerics.simd import SINGLES, fma, load, padded, splat, store
+from graphstats_dask.numerics.jit import compiled, inlined
+from graphstats_dask.numerics.simd import LANES, fma, load, padded, splat, store
 
 LADDER = 1.5  # between two values of ρ
 
 
 class Operators(NamedTuple):
-    """The matrices for one kernel and list of C, each in panels one vector wide."""
+    """The matrices for one kernel, each in panels one vector wide."""
 
     kernel: np.ndarray
     spread: float  # the range of the kernel's entries, off the diagonal
     matrices: np.ndarray  # each distinct P
-    matrix: np.ndarray  # which of them each C uses
-    rho: np.ndarray  # for each C
-    safety: np.ndarray  # for each C: how many residuals a decision value must be from zero
+    rho: np.ndarray  # for each P
+    safety: np.ndarray  # for each P: how many residuals a decision value must be from zero
+    rung: np.ndarray  # for each number of free coefficients, the P that suits it
 
 
 def spectrum(
@@ -37,33 +37,37 @@ def spectrum(
     return values.clip(0), (vectors - fixed @ (fixed.T @ vectors)).astype(np.float32)
 
 
-def operators(values: np.ndarray, vectors: np.ndarray, C: np.ndarray) -> Operators:
-    """Choose ρ for each C, on a ladder so that few matrices are needed, and form them.
+def operators(values: np.ndarray, vectors: np.ndarray) -> Operators:
+    """Choose ρ for each number of free coefficients, on a ladder so that few matrices are needed.
 
-    Free coefficients converge fastest with ρ near a typical eigenvalue, held ones near 1/C.
+    With m of them, the iteration is quickest for a ρ near the m-th largest eigenvalue. The
+    factors were fitted to counts of iterations on nine kernels of 40 to 600 samples.
     """
     n, typical = len(values), values[len(values) // 2]
-    rungs = np.round(np.emath.logn(LADDER, 1 + np.minimum(1 / C, 10) / typical))
-    rungs, matrix = np.unique(rungs, return_inverse=True)
+    suited = 1.6 * np.quantile(values, np.maximum(0.98 - 1.4 * np.arange(n + 1) / n, 0.15))
+    steps = np.emath.logn(LADDER, np.maximum(suited / typical, 0.1))
+    rungs, rung = np.unique(np.round(steps), return_inverse=True)
     rho = typical * LADDER**rungs
-    panels = padded(len(rho) + 1, -(-n // SINGLES) * n * SINGLES, dtype=np.float32)
-    right, left, square = (padded(rows, n, dtype=np.float32) for rows in (n, n + 3, n + 3))
-    right[:, :n] = vectors.T
-    _pack(right, panels[-1], n)
-    right = padded(panels.shape[1], dtype=np.float32)
-    right[: panels.shape[1]] = panels[-1]
+    left, square = padded(2, n + 3, n, dtype=np.float32)
+    right, panels = _blank(1, n)[0], _blank(len(rho) + 1, n)
+    square[:n, :n] = vectors.T
+    _pack(square, right, n)
     for out, scaling in zip(panels, [*(r / (values + r) for r in rho), values], strict=True):
-        left[:n, :n] = vectors * scaling.astype(np.float32)
+        np.multiply(vectors, scaling.astype(np.float32), out=left[:n, :n])
         product(left, right, square, np.arange(n + 3), n, n)
         _pack(square, out, n)
     np.fill_diagonal(square[:n], 0)
     # A residual hides more of the error, the further the large eigenvalues lie above ρ.
-    safety = 2 + np.mean(values**2) / (2 * rho[matrix])
-    return Operators(panels[-1], float(np.ptp(square)), panels[:-1], matrix, rho[matrix], safety)
+    rho, safety = np.array([rho, 4 + np.mean(values**2) / rho], np.float32)
+    return Operators(panels[-1], float(np.ptp(square)), panels[:-1], rho, safety, rung)
+
+
+def _blank(count: int, n: int) -> np.ndarray:
+    return padded(count, padded(n).size * n, dtype=np.float32)
 
 
 def _pack(matrix: np.ndarray, out: np.ndarray, n: int) -> None:
-    panels = matrix[:n].reshape(n, -1, SINGLES)[:, : -(-n // SINGLES)].swapaxes(0, 1)
+    panels = matrix[:n].reshape(n, -1, LANES).swapaxes(0, 1)
     out[: panels.size].reshape(panels.shape)[:] = panels
 
 
@@ -72,21 +76,51 @@ def product(
     rows: np.ndarray, panels: np.ndarray, out: np.ndarray, active: np.ndarray, count: int, n: int
 ) -> None:
     """``out[i] = rows[i] @ matrix`` for the first ``count`` of ``active``, rounded up to fours."""
-    for start in range(0, n, SINGLES):
-        panel = panels[start * n :]
+    start = 0
+    while start < n:
+        left = (n - start + LANES - 1) // LANES
+        three = left == 3 or left > 4
         for k in range(0, count, 4):
-            a, b, c, d = (
-                rows[active[k]],
-                rows[active[k + 1]],
-                rows[active[k + 2]],
-                rows[active[k + 3]],
-            )
-            sum_a = sum_b = sum_c = sum_d = splat(np.float32(0))
-            for j in range(n):
-                line = load(panel, j * SINGLES)
-                sum_a, sum_b = fma(line, a[j], sum_a), fma(line, b[j], sum_b)
-                sum_c, sum_d = fma(line, c[j], sum_c), fma(line, d[j], sum_d)
-            store(out[active[k]], start, sum_a)
-            store(out[active[k + 1]], start, sum_b)
-            store(out[active[k + 2]], start, sum_c)
-            store(out[active[k + 3]], start, sum_d)
+            if three:
+                _tile(rows, panels[start * n :], out, active[k:], start, n, True)
+            else:
+                _tile(rows, panels[start * n :], out, active[k:], start, n, False)
+        start += (2 + three) * LANES
+
+
+@inlined
+def _tile(
+    rows: np.ndarray,
+    panels: np.ndarray,
+    out: np.ndarray,
+    active: np.ndarray,
+    start: int,
+    n: int,
+    three: bool,
+) -> None:
+    """Four rows times two or three panels, whose sums all stay in registers."""
+    zero = splat(np.float32(0))
+    a = b = c = d = zero, zero, zero
+    ra, rb, rc, rd = rows[active[0]], rows[active[1]], rows[active[2]], rows[active[3]]
+    for j in range(n):
+        third = load(panels, (2 * n + j) * LANES) if three else zero
+        line = load(panels, j * LANES), load(panels, (n + j) * LANES), third
+        a, b = _add(a, ra[j], line), _add(b, rb[j], line)
+        c, d = _add(c, rc[j], line), _add(d, rd[j], line)
+    _put(out[active[0]], start, a, three)
+    _put(out[active[1]], start, b, three)
+    _put(out[active[2]], start, c, three)
+    _put(out[active[3]], start, d, three)
+
+
+@inlined
+def _add(sums: Any, by: float, line: Any) -> Any:
+    return fma(line[0], by, sums[0]), fma(line[1], by, sums[1]), fma(line[2], by, sums[2])
+
+
+@inlined
+def _put(row: np.ndarray, start: int, sums: Any, three: bool) -> None:
+    store(row, start, sums[0])
+    store(row, start + LANES, sums[1])
+    if three:
+        store(row, start + 2 * LANES, sums[2])
