@@ -37,7 +37,6 @@ RELAXATION = 1.8
 SLOPPY = _single(0.3)  # how much of a residual the shift may be off
 ROUGH = _single(0.03)  # how far the intercept of a first guess may be off
 MARGIN = 3.5  # how many residuals a coefficient must be from its bounds to be surely free
-FEW = 4  # so many free coefficients double the error
 RESOLUTION = 2e-6  # of a decision value
 DONE = -1
 
@@ -55,7 +54,8 @@ class State(NamedTuple):
     residual: np.ndarray
     closest: np.ndarray  # the least |x| of a test sample
     excess: np.ndarray  # Σz
-    free: np.ndarray  # how many coefficients were last free, or 1 for none
+    free: np.ndarray  # how many coefficients are strictly between their bounds
+    shifted: np.ndarray  # the last shift of v
     contest: np.ndarray
     at: np.ndarray  # the C that it is being solved for
     age: np.ndarray  # its iterations at that C
@@ -67,7 +67,7 @@ class State(NamedTuple):
 def allocate(rows: int, n: int) -> State:
     """Room for this many contests, and for a last row of zeros."""
     samples = padded(7, rows + 1, n, dtype=np.float32)
-    return State(*samples, *np.zeros((4, rows), np.float32), *np.full((6, rows + 4), DONE))
+    return State(*samples, *np.zeros((5, rows), np.float32), *np.full((6, rows + 4), DONE))
 
 
 @inlined
@@ -124,7 +124,8 @@ def begin(o: Operators, s: State, row: int, c: Contests, C: np.ndarray, spread: 
             store(s.v[row], i, load(reach, i) * guess + slack * (1 / rho))
             store(s.lower[row], i, minimum(load(reach, i), 0) * limit)
             store(s.upper[row], i, maximum(load(reach, i), 0) * limit)
-        _balance(s, row, n, rho, ZERO, ROUGH / rho)
+        shift(s, row, n, rho, ZERO)
+        _balance(s, row, n, rho, ROUGH / rho)
 
 
 @inlined
@@ -145,22 +146,46 @@ def update(s: State, row: int, n: int) -> None:
 
 
 @inlined
+def shift(s: State, row: int, n: int, rho: float, by: float) -> None:
+    """Add a number to all of v, measure Σz, and set what P multiplies next."""
+    sums, free = splat(ZERO), splat(ZERO)
+    for i in range(0, n, LANES):
+        v, y = load(s.v[row], i) + by, load(s.sign[row], i)
+        z = _clip(s, row, i, v)
+        store(s.v[row], i, v)
+        store(s.w[row], i, fma(y, ONE / rho, z + z - v))
+        sums, free = sums + z, free + where(z == v, abs(y), 0)
+    s.shifted[row], s.excess[row], s.free[row] = by, total(sums), total(free)
+
+
+@inlined
+def newton(s: State, row: int) -> float:
+    """The shift that would make Σz = 0 if the same coefficients stayed free."""
+    return -s.excess[row] / max(s.free[row], ONE)
+
+
+@inlined
 def judge(o: Operators, s: State, row: int, c: Contests, C: np.ndarray, noise: float) -> None:
-    """After `update`: take the verdicts if they stand, or else prepare the next iteration."""
-    n, rung, shift = c.sign.shape[1], s.rung[row], -s.excess[row] / s.free[row]
-    rho, error = o.rho[rung], s.residual[row] + abs(shift)
+    """After `update` and a `shift`: take the verdicts if they stand, or else finish the shift."""
+    n, rung = c.sign.shape[1], s.rung[row]
+    rho, error = o.rho[rung], s.residual[row] + abs(s.shifted[row])
     s.age[row] += 1
-    if error < noise or error * o.safety[rung] < s.closest[row]:
+    if error < noise or error * o.safety[rung] < s.closest[row] * _trust(s.free[row]):
         # A large ρ hides how far β has yet to move.
         free, held = _census(s, row, n, MARGIN * error * (1 + rho))
-        # The fewer free coefficients, the less they pin the intercept down.
-        clear = s.closest[row] * free / (free + FEW) if free else _centre(s, row, n)
+        clear = s.closest[row] * _trust(free) if free else _centre(s, row, n)
         if error < noise or error * o.safety[rung] < clear:
             _advance(o, s, row, c, C, free, held)
             return
-    free = _balance(s, row, n, rho, shift, max(SLOPPY * s.residual[row], noise))
-    if s.age[row] in (8, 16, 32, 64) and o.rung[free] != rung:
-        _move(o, s, row, n, ONE, ONE, free)
+    _balance(s, row, n, rho, max(SLOPPY * s.residual[row], noise))
+    if s.age[row] % 8 == 0 and s.age[row] <= 64 and o.rung[int(s.free[row])] != rung:
+        _move(o, s, row, n, ONE, ONE, int(s.free[row]))
+
+
+@inlined
+def _trust(free: float) -> float:
+    """The fewer free coefficients, the less they pin the intercept down. None is another case."""
+    return free / (free + 4) if free else 1.0
 
 
 @inlined
@@ -194,35 +219,22 @@ def _move(o: Operators, s: State, row: int, n: int, ratio: float, growth: float,
         store(s.v[row], i, z * growth + slack * (ONE / rho))
         store(s.lower[row], i, load(s.lower[row], i) * ratio)
         store(s.upper[row], i, load(s.upper[row], i) * ratio)
-    _balance(s, row, n, rho, ZERO, ROUGH / rho)
+    shift(s, row, n, rho, ZERO)
+    _balance(s, row, n, rho, ROUGH / rho)
 
 
 @inlined
-def _balance(s: State, row: int, n: int, rho: float, shift: float, tolerance: float) -> int:
-    """Shift v until Σz = 0, by Newton's method within a bracket, and set what P multiplies next.
-
-    Returns the number of free coefficients.
-    """
+def _balance(s: State, row: int, n: int, rho: float, tolerance: float) -> None:
+    """Go on shifting until Σz = 0, by Newton's method within a bracket."""
     low, high = -FAR, FAR
     for _ in range(30):
-        sums, free = splat(ZERO), splat(ZERO)
-        for i in range(0, n, LANES):
-            v, y = load(s.v[row], i) + shift, load(s.sign[row], i)
-            z = _clip(s, row, i, v)
-            store(s.v[row], i, v)
-            store(s.w[row], i, fma(y, ONE / rho, z + z - v))
-            sums, free = sums + z, where(z == v, fma(y, y, free), free)
-        last, count, excess = shift, total(free), total(sums)
-        s.free[row] = max(count, ONE)
-        if abs(excess) <= tolerance * s.free[row]:
-            break
-        shift = -excess / s.free[row]
-        low, high = (ZERO, high - last) if shift > 0 else (low - last, ZERO)
-        if count == 0:  # Nothing tells how far the next coefficient is from coming free.
-            shift = np.copysign(max(abs(shift), abs(last + last)), shift)
-        if not low < shift < high:
-            shift = (low + high) * HALF
-    return int(count)
+        step, last = newton(s, row), s.shifted[row]
+        if abs(step) <= tolerance:
+            return
+        low, high = (ZERO, high - last) if step > 0 else (low - last, ZERO)
+        if s.free[row] == 0:  # Nothing tells how far the next coefficient is from coming free.
+            step = np.copysign(max(abs(step), abs(last + last)), step)
+        shift(s, row, n, rho, step if low < step < high else (low + high) * HALF)
 
 
 @inlined

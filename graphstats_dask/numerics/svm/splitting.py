@@ -134,10 +134,12 @@ def _sweep(
     n, staying = c.sign.shape[1], 0
     noise = np.float32(NOISE * np.sqrt(n) / o.rho[rung])
     _multiply(s.w, o.matrices[rung], s.x, s.active, count, n)
-    # This loop has no branch, so the processor works on several rows at once.
+    # These two loops have no branch, so the processor works on several rows at once.
     for row in s.active[:count]:
         covariates.correct_step(z, row, s.w[row], s.x[row], n)
         iteration.update(s, row, n)
+    for row in s.active[:count]:
+        iteration.shift(s, row, n, o.rho[rung], iteration.newton(s, row))
     for row in s.active[:count]:
         iteration.judge(o, s, row, c, C, noise)
         if s.age[row] > PATIENCE + n:
