@@ -22,6 +22,7 @@ from graphstats_dask.schema import check_count
 MAX_C_VALUES = 1_000
 TIE = 1e-12  # between two scores, which are sums of fractions
 CHUNK = 2**19  # samples × contests at a time
+MOST_KEPT = 4  # With more candidates, each batch forms the fast solver's matrices anew.
 
 
 def _adjustments(protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
@@ -57,11 +58,13 @@ class SVM:
         return cls(values.astype(float), class_weight == "balanced", conditioned)
 
     def seconds(self, protocol: Protocol, candidates: int) -> tuple[float, float]:
-        """Roughly, the time of one round and the time to set up a batch."""
+        """Roughly, the time of one round and the time that a batch loses in starting."""
         n, fits = len(protocol.design), self._contests(protocol) * candidates
         fast = self.conditioned and protocol.held is None
-        each = 1e-6 + 4e-10 * n**2 + (1e-12 if fast else 4e-11) * n**3
-        return fits * each, candidates * (5e-4 + 2e-10 * n**3)
+        each = 1e-6 + 4e-10 * n**2 + (5e-13 if fast else 2e-11) * n**3
+        forming = 1e-10 * n**3 * (candidates > MOST_KEPT)
+        # The fast solver is at its speed only with a few hundred fits to hand.
+        return fits * each, candidates * (5e-4 + forming + 60 * each)
 
     def _contests(self, protocol: Protocol) -> int:
         return protocol.n_outer * (protocol.n_folds + 1) * math.comb(protocol.design.n_groups, 2)
@@ -70,23 +73,22 @@ class SVM:
         self, kernels: np.ndarray, rows: np.ndarray, protocol: Protocol
     ) -> list[svm.Prepared]:
         once, fitted = _adjustments(protocol)
-        prepared = []
-        for kernel in kernels.reshape(-1, *kernels.shape[-2:]):
-            kernel = checked(kernel.take(rows, 0).take(rows, 1))
-            prepared.append(svm.prepare(kernel, once, fitted, fast=protocol.held is None))
-        return prepared
+        candidates = kernels.reshape(-1, *kernels.shape[-2:])
+        fast, keep = protocol.held is None, len(candidates) <= MOST_KEPT
+        own = (checked(kernel.take(rows, 0).take(rows, 1)) for kernel in candidates)
+        return [svm.prepare(kernel, once, fitted, fast, keep) for kernel in own]
 
     def is_constant(self, candidates: list[svm.Prepared]) -> bool:
-        return not any(candidate.kernel.any() for candidate in candidates)
+        return all(candidate.constant for candidate in candidates)
 
     def predict(
         self, candidates: list[svm.Prepared], protocol: Protocol, rounds: Rounds
     ) -> Outcome:
         n_rows, n_outer, n = rounds.inner.shape
-        step = CHUNK // (n * self._contests(protocol)) + 1
+        step = CHUNK // (min(n, 500) * self._contests(protocol)) + 1
         outcome, best = Outcome.blank(rounds), np.full((n_rows, n_outer), -1.0)
         # A constant candidate would win whenever the others do no better than chance.
-        useful = [i for i, candidate in enumerate(candidates) if candidate.kernel.any()] or [0]
+        useful = [i for i, candidate in enumerate(candidates) if not candidate.constant] or [0]
         for index in useful:
             machine = svm.Machine(
                 candidates[index], self.C, protocol.design.n_groups, self.balanced

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from graphstats_dask.graphs import even_sizes
 from graphstats_dask.inference import statistics
 from graphstats_dask.inference.design import Design
 from graphstats_dask.inference.relabelling import Null, sources
 from graphstats_dask.inference.results import checked, significance
 from graphstats_dask.inference.statistics import Moments, Statistic
+from graphstats_dask.kernels.blocks import spans
 from graphstats_dask.numerics import forms, pvalues
 from graphstats_dask.runtime.tasks import Runner, batch_size
 
@@ -93,17 +95,12 @@ def _permute(
 ) -> np.ndarray:
     """One tile's terms for these relabellings. ``draws`` is a seed, or lists them all."""
     values, rows, columns, diagonal = tile
-    block, design = forms.Block(values, triangular=diagonal is not None), statistic.design
-    step, terms = max(CHUNK // len(design), 512) // len(statistic.vectors) + 1, []
-    for first in range(start, stop, step):
-        source = sources(design, draws, first, min(first + step, stop))
-        left = forms.relabelled(statistic.vectors, source, rows)
-        if diagonal is None:
-            grams = [block.grams(left, forms.relabelled(statistic.vectors, source, columns))]
-        else:
-            grams = [block.grams(left, left), forms.diagonal_grams(left, diagonal)]
-        terms.append(sum(map(np.tensordot, grams, statistic.weights)))
-    return np.concatenate(terms)
+    design, vectors = statistic.design, statistic.vectors
+    most = max(CHUNK // len(design), 512) // len(vectors) + 1
+    sizes = even_sizes(stop - start, most)
+    block = forms.Forms(values, diagonal, statistic.weights, sizes[0])
+    parts = (sources(design, draws, *span) for span in spans(sizes, start))
+    return np.concatenate([block.terms(vectors, source, rows, columns) for source in parts])
 
 
 def _statistics(

@@ -82,9 +82,10 @@ def _exceed(
     """For each run of ``each`` relabellings from ``first`` on: both counts, then the maxima."""
     model, rows = Model(design), []
     bases = np.hstack([model.effect, model.covariates]).T.copy()
+    vectors = np.empty((len(bases), each, len(design)))
     for low in range(first + start * each, first + stop * each, each):
         source = sources(design, draws, low, low + each)
-        vectors = forms.relabelled(bases, source, np.arange(len(design)))
+        forms.relabel(bases, source, np.arange(len(design)), vectors)
         rows.append(np.append(*univariate.exceedances(ranked, vectors, model.effect.shape[1])))
     return np.array(rows)
 

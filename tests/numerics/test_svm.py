@@ -52,7 +52,7 @@ def test_the_exact_solver_meets_the_optimality_conditions(kind, n, share, scale,
     y = rng.permutation(np.where(np.arange(n) <= share * (n - 1), 1.0, -1.0))
     weight = np.where(y > 0, n / (y > 0).sum(), n / (y < 0).sum()) if weighted else np.ones(n)
     prepared, problem = svm.prepare(kernel, *np.empty((2, n, 0)), False), active_set.allocate(n)
-    problem.kernel[:, :n], problem.sign[:n] = prepared.kernel, y
+    problem.kernel[:, :n], problem.sign[:n] = prepared.kernel[:, :n], y
     problem.upper[:n], problem.lower[:n] = (GRID[0] * weight * y * (y == s) for s in (1, -1))
     betas, intercepts = np.empty((len(GRID), n)), np.empty(len(GRID))
     assert follow(problem, n, GRID, betas, intercepts) == 0
@@ -134,7 +134,7 @@ def test_balanced_weights_are_those_of_libsvm(kind):
 def test_the_fast_solver_decides_as_the_exact_one(mlsp, sizes):
     splits = random_splits(np.random.default_rng(1), sizes, 300)
     for kernel in (gs.kernels.dce(mlsp), gs.kernels.wl(mlsp, threshold=0.2)):
-        assert svm.prepare(kernel.values, *np.empty((2, 86, 0))).spectrum is not None
+        assert svm.prepare(kernel.values, *np.empty((2, 86, 0))).fast is not None
         fast, exact = (predictions(kernel.values, splits, GRID, fast=f) for f in (True, False))
         assert (fast != exact).any(axis=(0, 2)).sum() <= 1
 
@@ -166,7 +166,7 @@ def test_the_fast_solver_removes_covariates_as_the_exact_one(mlsp, sizes):
     """The last covariate marks one sample, so that some training sets do not have it."""
     rng, kernel = np.random.default_rng(4), gs.kernels.dce(mlsp).values
     z = np.c_[np.ones(86), kernel.mean(0), rng.normal(size=86), np.arange(86) == 0]
-    assert svm.prepare(kernel, z[:, :0], z).spectrum is not None
+    assert svm.prepare(kernel, z[:, :0], z).fast is not None
     splits = random_splits(rng, sizes, 300)
     fast, exact = (predictions(kernel, splits, GRID, fast=f, covariates=z) for f in (True, False))
     assert (fast != exact).any(axis=(0, 2)).sum() <= 1
@@ -177,6 +177,6 @@ def test_the_fast_solver_removes_covariates_as_the_exact_one(mlsp, sizes):
 def test_the_fast_solver_is_as_careful_as_a_wide_spectrum_needs(kernel):
     counts = np.exp(9 * gs.datasets.cohort(200, 60)).round()
     matrix, splits = kernel(counts).values, random_splits(np.random.default_rng(5), (100, 100), 100)
-    assert svm.prepare(matrix, *np.empty((2, 200, 0))).spectrum is not None
+    assert svm.prepare(matrix, *np.empty((2, 200, 0))).fast is not None
     fast, exact = (predictions(matrix, splits, GRID, fast=f) for f in (True, False))
     assert (fast != exact).any(axis=(0, 2)).sum() <= 1

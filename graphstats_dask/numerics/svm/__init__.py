@@ -8,7 +8,7 @@ from graphstats_dask.numerics.folds import Splits
 from graphstats_dask.numerics.simd import padded
 from graphstats_dask.numerics.svm import exact, splitting
 from graphstats_dask.numerics.svm.contests import Contests, pose
-from graphstats_dask.numerics.svm.operators import operators, spectrum
+from graphstats_dask.numerics.svm.operators import Operators, Spectrum, operators, spectrum
 
 # Past this C, for a mean diagonal of 1, rounding in the kernel would decide the fit.
 LARGEST_C = 1e9
@@ -17,33 +17,47 @@ LARGEST_C = 1e9
 class Prepared(NamedTuple):
     """A kernel as the solvers want it. Neither centring nor scaling changes what an SVM decides."""
 
-    kernel: np.ndarray  # centred, with a mean diagonal of 1, or all zero if it was constant
+    kernel: np.ndarray  # padded and centred, with a mean diagonal of 1, or zero if it was constant
     scale: float
-    covariates: np.ndarray
-    spectrum: tuple[np.ndarray, np.ndarray] | None
+    covariates: np.ndarray  # padded rows
+    fast: Spectrum | Operators | None
+
+    @property
+    def constant(self) -> bool:
+        return not self.kernel.diagonal().any()
 
 
 def prepare(
-    kernel: np.ndarray, strata: np.ndarray, covariates: np.ndarray, fast: bool = True
+    kernel: np.ndarray,
+    strata: np.ndarray,
+    covariates: np.ndarray,
+    fast: bool = True,
+    formed: bool = True,
 ) -> Prepared:
-    """The work that is done once for a kernel. Without ``fast``, only the exact solver runs.
+    """The work that is done once for a kernel.
 
-    ``strata`` are orthonormal columns, which are projected out now, and ``covariates`` are
-    regressed out in each training set. Either may have no columns. For the fast solver, the first
-    covariate is the intercept.
+    Parameters
+    ----------
+    strata
+        Orthonormal columns, perhaps none, which are projected out now.
+    covariates
+        Columns, perhaps none, to regress out in each training set.
+    fast
+        Whether the fast solver may run. It needs the intercept as the first of any covariates.
+    formed
+        Whether its matrices are formed now. They take ten times the memory of the spectrum.
     """
     n = len(kernel)
-    ones = np.full((n, 1), n**-0.5)
-    centred = _without(strata if strata.size else ones, kernel)
+    ones, square, rows = np.full((n, 1), n**-0.5), padded(n, n), padded(covariates.shape[1], n)
+    centred, rows[:, :n] = _without(strata if strata.size else ones, kernel), covariates.T
     scale = float(np.trace(centred)) / n
     if scale <= 1e-13 * abs(np.trace(kernel)) / n:
-        return Prepared(np.zeros_like(centred), 1.0, covariates, None)
-    centred /= scale
-    if not fast:
-        return Prepared(centred, scale, covariates, None)
+        return Prepared(square, 1.0, rows, None)
+    centred = np.divide(centred, scale, out=square[:, :n])
     fixed = np.linalg.qr(covariates)[0] if covariates.size else ones
-    found = spectrum(_without(fixed, centred), fixed, strata.shape[1])
-    return Prepared(centred, scale, covariates, found)
+    fast &= 8 * covariates.shape[1] <= n  # Each covariate adds a direction of slow convergence.
+    found = spectrum(_without(fixed, centred), fixed, strata.shape[1]) if fast else None
+    return Prepared(square, scale, rows, operators(found) if found and formed else found)
 
 
 def _without(basis: np.ndarray, kernel: np.ndarray) -> np.ndarray:
@@ -58,12 +72,9 @@ class Machine:
     """Fits one kernel, at values of ``C`` that ascend."""
 
     def __init__(self, prepared: Prepared, C: np.ndarray, n_groups: int, balanced: bool) -> None:
-        n, covariates = len(prepared.kernel), prepared.covariates
-        self.C = np.minimum(C * prepared.scale, LARGEST_C)
-        self.n_groups, self.balanced = n_groups, balanced
-        self.kernel, self.covariates = padded(n, n), padded(covariates.shape[1], n)
-        self.kernel[:, :n], self.covariates[:, :n] = prepared.kernel, covariates.T
-        self.operators = prepared.spectrum and operators(*prepared.spectrum)
+        self.kernel, scale, self.covariates, fast = prepared
+        self.C, self.n_groups, self.balanced = np.minimum(C * scale, LARGEST_C), n_groups, balanced
+        self.operators = operators(fast) if isinstance(fast, Spectrum) else fast
 
     def decide(self, splits: Splits, needed: Any = None) -> tuple[Contests, np.ndarray]:
         """The verdicts of every contest, and the number of unconverged fits in each split.

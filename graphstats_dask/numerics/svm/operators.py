@@ -7,7 +7,13 @@ import numpy as np
 from graphstats_dask.numerics.jit import compiled, inlined
 from graphstats_dask.numerics.simd import LANES, fma, load, padded, splat, store
 
+NULL = 1e-5  # An eigenvalue below this is rounding.
 LADDER = 1.5  # between two values of ρ
+
+
+class Spectrum(NamedTuple):
+    values: np.ndarray
+    vectors: np.ndarray
 
 
 class Operators(NamedTuple):
@@ -21,9 +27,7 @@ class Operators(NamedTuple):
     rung: np.ndarray  # for each number of free coefficients, the P that suits it
 
 
-def spectrum(
-    kernel: np.ndarray, fixed: np.ndarray, n_strata: int
-) -> tuple[np.ndarray, np.ndarray] | None:
+def spectrum(kernel: np.ndarray, fixed: np.ndarray, n_strata: int) -> Spectrum | None:
     """The eigenpairs of a kernel with a mean diagonal of 1, if it suits the fast solver.
 
     ``fixed`` are orthonormal columns in its null space, along which P must not move.
@@ -34,17 +38,20 @@ def spectrum(
     n = len(values)
     if values[min(fixed.shape[1] + n_strata + n // 10, n // 2)] < min(0.02, 2 / n):
         return None
-    return values.clip(0), (vectors - fixed @ (fixed.T @ vectors)).astype(np.float32)
+    return Spectrum(values.clip(0), (vectors - fixed @ (fixed.T @ vectors)).astype(np.float32))
 
 
-def operators(values: np.ndarray, vectors: np.ndarray) -> Operators:
+def operators(found: Spectrum) -> Operators:
     """Choose ρ for each number of free coefficients, on a ladder so that few matrices are needed.
 
     With m of them, the iteration is quickest for a ρ near the m-th largest eigenvalue. The
     factors were fitted to counts of iterations on nine kernels of 40 to 600 samples.
     """
+    values, vectors = found
     n, typical = len(values), values[len(values) // 2]
-    suited = 1.6 * np.quantile(values, np.maximum(0.98 - 1.4 * np.arange(n + 1) / n, 0.15))
+    suited = 1.6 * np.quantile(
+        values[values > NULL], np.maximum(0.98 - 1.4 * np.arange(n + 1) / n, 0.15)
+    )
     steps = np.emath.logn(LADDER, np.maximum(suited / typical, 0.1))
     rungs, rung = np.unique(np.round(steps), return_inverse=True)
     rho = typical * LADDER**rungs
