@@ -25,6 +25,7 @@ from graphstats_dask.schema import (
     NODE,
     NODE_2,
     SAMPLE,
+    SAMPLE_2,
     check_count,
     sample_ids,
 )
@@ -54,6 +55,19 @@ def standard(graphs: xr.DataArray) -> xr.DataArray:
     return graphs if graphs.name == CONNECTIVITY else graphs.rename(CONNECTIVITY)
 
 
+def standard_kernel(kernel: Any, name: str = "The input") -> xr.DataArray:
+    """A kernel as ``(..., sample, sample_2)``, with its columns in the order of its rows."""
+    if not isinstance(kernel, xr.DataArray) or not {SAMPLE, SAMPLE_2} <= set(kernel.dims):
+        graphs = NODE in getattr(kernel, "dims", ())
+        way_out = "kernels.dce(graphs), for one" if graphs else "as_kernel(matrix)"
+        raise InputError(
+            f"{name} is not a kernel with dimensions sample and sample_2. Use {way_out}."
+        )
+    if kernel.dims[-2:] != (SAMPLE, SAMPLE_2):
+        kernel = kernel.transpose(..., SAMPLE, SAMPLE_2)
+    return with_ids(lined_up(kernel, SAMPLE, SAMPLE_2))
+
+
 def with_ids(array: xr.DataArray) -> xr.DataArray:
     """Give ``sample`` unique IDs as text. Made-up ones sort in input order."""
     n = array.sizes[SAMPLE]
@@ -62,7 +76,9 @@ def with_ids(array: xr.DataArray) -> xr.DataArray:
     elif array.indexes[SAMPLE].hasnans:
         raise InputError("Every sample needs an ID, but some are missing.")
     else:
-        if array[SAMPLE].dtype.kind == "T":  # NumPy's variable-width text, as Zarr gives it.
+        if (
+            array.coords.variables[SAMPLE].dtype.kind == "T"
+        ):  # NumPy's variable-width text, as Zarr gives it.
             array = array.assign_coords({SAMPLE: array[SAMPLE].to_numpy().astype(object)})
         ids = sample_ids(array)
         if array.indexes[SAMPLE].inferred_type == "string":

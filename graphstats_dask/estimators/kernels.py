@@ -19,10 +19,10 @@ from graphstats_dask.kernels.factors import check_rank, factor_distances, factor
 from graphstats_dask.kernels.path_length import path_features
 from graphstats_dask.kernels.sp import sp_features
 from graphstats_dask.kernels.ssgk import check_sparsity, ssgk_features
-from graphstats_dask.kernels.topology import cosine
 from graphstats_dask.kernels.wl import MAX_ITERATIONS, wl_features
 from graphstats_dask.numerics.distances import compare, squared_distances
 from graphstats_dask.numerics.median import median_distance
+from graphstats_dask.numerics.topology import cosine
 from graphstats_dask.schema import check_count
 
 _memory = Memory()  # One for the process, because each fold has a new transformer.

@@ -21,9 +21,9 @@ from graphstats_dask.inference.results import (
     COMMON,
     check_permutations,
     declared,
+    for_testing,
     labelled,
     lazy,
-    standard_kernel,
     storable,
 )
 from graphstats_dask.inference.study import Study, resolve
@@ -121,7 +121,7 @@ def cbt(
     if holdout is not None:
         n_repeats, null = 1, "single"
     if estimator is None:
-        kernel = resumable(standard_kernel(kernel), Checkpoint.at(checkpoint))
+        kernel = resumable(for_testing(kernel), Checkpoint.at(checkpoint))
         given = _for_svm(kernel, C, class_weight, _names(select), _names(modes))
     else:
         given = _for_estimator(kernel, estimator, class_weight, _names(select), _names(modes))

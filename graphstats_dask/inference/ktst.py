@@ -16,9 +16,9 @@ from graphstats_dask.inference.results import (
     COMMON,
     check_permutations,
     declared,
+    for_testing,
     labelled,
     lazy,
-    standard_kernel,
 )
 from graphstats_dask.inference.study import Study, resolve
 from graphstats_dask.kernels.blocks import block_spans
@@ -82,7 +82,7 @@ def ktst(
     >>> bool(result.pvalue < 0.05), result.sizes["permutation"]
     (True, 10000)
     """
-    kernel = resumable(standard_kernel(kernel), Checkpoint.at(checkpoint))
+    kernel = resumable(for_testing(kernel), Checkpoint.at(checkpoint))
     study = resolve(kernel, labels, subject, strata, covariates, missing)
 
     def test(part: Study) -> xr.Dataset:
@@ -114,7 +114,7 @@ def association(
     >>> bool(result.pvalue < 0.05)
     True
     """
-    kernel = resumable(standard_kernel(kernel), Checkpoint.at(checkpoint))
+    kernel = resumable(for_testing(kernel), Checkpoint.at(checkpoint))
     study = resolve(kernel, outcome, subject, strata, covariates, missing, continuous=True)
     return _lazy_test("association", kernel, study, n_permutations, seed, checkpoint)
 

@@ -10,10 +10,10 @@ from dask.task_spec import TaskRef
 
 import graphstats_dask
 from graphstats_dask.errors import InputError
-from graphstats_dask.graphs import lined_up, with_ids
+from graphstats_dask.graphs import standard_kernel
 from graphstats_dask.inference.study import Study
+from graphstats_dask.kernels.gram import FOUND
 from graphstats_dask.kernels.precomputed import check_kernel
-from graphstats_dask.kernels.stacking import FOUND
 from graphstats_dask.numerics import pvalues
 from graphstats_dask.numerics.symmetry import ROUNDING
 from graphstats_dask.runtime.digest import digest
@@ -68,15 +68,12 @@ def declared(*names: str) -> Layout:
     return {name: VARIABLES[name] for name in names}
 
 
-def standard_kernel(kernel: Any) -> xr.DataArray:
-    """A kernel as ``(..., sample, sample_2)``, with its columns in the order of its rows."""
-    if not isinstance(kernel, xr.DataArray) or not {SAMPLE, SAMPLE_2} <= set(kernel.dims):
-        graphs = NODE in getattr(kernel, "dims", ())
-        way_out = "kernels.dce(graphs), for one" if graphs else "as_kernel(matrix)"
-        raise InputError(f"Expected a kernel with dimensions sample and sample_2. Use {way_out}.")
+def for_testing(kernel: Any) -> xr.DataArray:
+    """The standard kernel, if a result can keep the names of its dimensions."""
+    kernel = standard_kernel(kernel)
     if clash := _TAKEN & set(kernel.dims) - {SAMPLE}:
         raise InputError(f"The result needs the name {clash.pop()!r}. Rename that dimension.")
-    return with_ids(lined_up(kernel.transpose(..., SAMPLE, SAMPLE_2), SAMPLE, SAMPLE_2))
+    return kernel
 
 
 def checked(block: np.ndarray, diagonal: bool = True) -> np.ndarray:

@@ -24,8 +24,8 @@ from graphstats_dask.inference.rates import check_level, rejections
 from graphstats_dask.inference.results import (
     BOUND,
     check_permutations,
+    for_testing,
     lazy,
-    standard_kernel,
     versions,
 )
 from graphstats_dask.inference.study import Study, resolve
@@ -272,7 +272,7 @@ def _subsamples(
         raise InputError("A pilot brings its own effect. Leave effect out, or use a generator.")
     if SAMPLE_2 in pilot.dims and any(kernel):
         raise InputError("This pilot is a kernel already. Leave kernel and parameters out.")
-    matrix = standard_kernel(pilot if SAMPLE_2 in pilot.dims else named_kernel(pilot, *kernel))
+    matrix = for_testing(pilot if SAMPLE_2 in pilot.dims else named_kernel(pilot, *kernel))
     check_count("The number of samples in a pilot", matrix.shape[-1], 4, classification.MAX_SAMPLES)
     study = resolve(matrix, **design)
     n_units = study.attrs["n_units"]

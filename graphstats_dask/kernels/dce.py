@@ -8,7 +8,6 @@ import xarray as xr
 
 from graphstats_dask.kernels.bases import (
     Base,
-    base_matrix,
     base_pairs,
     learns_nothing,
     named_base_pairs,
@@ -51,12 +50,6 @@ def dce(
     parameters = {"base": base, "bandwidth": bandwidth}
     free = learns_nothing(base, bandwidth)
     return build(graphs, "dce", recipe, parameters, label_free=free, reference=reference)
-
-
-def dce_matrix(batch: Batch, base: Base = "gaussian", bandwidth: float | None = None) -> np.ndarray:
-    """``dce`` for a study in memory."""
-    vectors = batch.vectors()
-    return base_matrix(vectors, vectors, base, bandwidth)
 
 
 def _recipe(samples: Samples, base: Base, bandwidth: float | None, reference: np.ndarray) -> Pairs:

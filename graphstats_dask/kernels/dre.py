@@ -8,8 +8,7 @@ import xarray as xr
 
 from graphstats_dask.errors import InputError, check_choice, listing
 from graphstats_dask.graphs import standard
-from graphstats_dask.kernels.bases import Base, base_matrix, base_pairs
-from graphstats_dask.kernels.batch import Batch
+from graphstats_dask.kernels.bases import Base, base_pairs
 from graphstats_dask.kernels.blocks import Pairs
 from graphstats_dask.kernels.gram import build, chosen
 from graphstats_dask.kernels.samples import Samples
@@ -74,15 +73,6 @@ def dre(
 def dre_features(vectors: np.ndarray, prototypes: np.ndarray, metric: str) -> np.ndarray:
     """The distances from rows of edge weights to those of the prototypes."""
     return _distances(compare(vectors, prototypes, _comparison(metric)), metric)
-
-
-def dre_matrix(
-    batch: Batch, metric: str = "euclidean", base: Base = "gaussian", bandwidth: float | None = None
-) -> np.ndarray:
-    """``dre`` for a study in memory."""
-    vectors = batch.vectors()
-    features = dre_features(vectors, vectors, metric)
-    return base_matrix(features, features, base, bandwidth)
 
 
 def _comparison(metric: str) -> Comparison:

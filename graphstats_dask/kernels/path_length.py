@@ -7,6 +7,7 @@ import xarray as xr
 
 from graphstats_dask.kernels.batch import Batch
 from graphstats_dask.kernels.measures import measure_kernel, networks
+from graphstats_dask.kernels.topology import neighbour_lists
 
 
 def path_length(
@@ -50,6 +51,11 @@ def path_length(
 
 
 def path_features(batch: Batch, threshold: float | None, density: float | None) -> np.ndarray:
+    from graphstats_dask.numerics.hops import path_counts
     from graphstats_dask.numerics.measures import characteristic_path_length
 
-    return np.array([[characteristic_path_length(w)] for w in networks(batch, threshold, density)])
+    if threshold is None and density is None:
+        return np.array([[characteristic_path_length(w)] for w in networks(batch, None, None)])
+    lists = neighbour_lists(batch, threshold, density)
+    counts = (path_counts(starts, neighbours, None).T for starts, neighbours, _ in lists)
+    return np.array([[hops @ pairs / max(pairs.sum(), 1)] for hops, pairs in counts])

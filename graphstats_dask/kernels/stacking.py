@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from graphstats_dask.errors import InputError, listing
-from graphstats_dask.graphs import even_sizes, lined_up, with_ids
+from graphstats_dask.graphs import even_sizes, standard_kernel
 from graphstats_dask.kernels import blocks
 from graphstats_dask.kernels.gram import FOUND, KERNEL
 from graphstats_dask.schema import SAMPLE, SAMPLE_2
@@ -39,7 +39,7 @@ def stack(kernels: Mapping[str, xr.DataArray]) -> xr.DataArray:
     """
     if not isinstance(kernels, Mapping) or not kernels:
         raise InputError("stack takes a dict of one or more kernels, such as {'dce': kernel}.")
-    members = _same_samples({str(name): _standard(name, k) for name, k in kernels.items()})
+    members = _same_samples({str(name): standard_kernel(k, name) for name, k in kernels.items()})
     labels = [label for name, kernel in members.items() for label in _labels(name, kernel)]
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:
         raise InputError(f"Stacked kernels need distinct labels, but {listing(repeated)} repeat.")
@@ -54,12 +54,6 @@ def stack(kernels: Mapping[str, xr.DataArray]) -> xr.DataArray:
     flat = [da.asarray(k.data, float).reshape(-1, n, n) for k in members.values()]
     values = da.concatenate([part.rechunk({1: sizes, 2: sizes}, method="tasks") for part in flat])
     return xr.DataArray(values, coords, (KERNEL, SAMPLE, SAMPLE_2), KERNEL, _attributes(members))
-
-
-def _standard(name: str, kernel: xr.DataArray) -> xr.DataArray:
-    if not isinstance(kernel, xr.DataArray) or not {SAMPLE, SAMPLE_2} <= set(kernel.dims):
-        raise InputError(f"{name} is not a kernel. Make one with kernels.dce or as_kernel.")
-    return with_ids(lined_up(kernel.transpose(..., SAMPLE, SAMPLE_2), SAMPLE, SAMPLE_2))
 
 
 def _same_samples(members: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:

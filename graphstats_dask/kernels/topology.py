@@ -86,24 +86,6 @@ def histograms(counts: list[np.ndarray]) -> np.ndarray:
     return np.fromiter(counts, dtype=object, count=len(counts))
 
 
-def cosine(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The cosine between histograms. Empty ones are like each other, and unlike any other."""
-    from scipy.sparse import csr_array
-
-    both = x if y is x else np.concatenate([x, y])
-    rows, starts = np.concatenate(list(both)), np.cumsum([0, *map(len, both)])
-    columns, keys = pd.factorize(rows[:, 0])
-    counts = csr_array((rows[:, 1].astype(float), columns, starts), (len(both), len(keys)))
-    # Counts are whole numbers, so these sums are exact in any order.
-    owners = np.repeat(np.arange(len(both)), np.diff(starts))
-    squares = np.bincount(owners, counts.data**2, len(both))
-    left, right = squares[: len(x)], squares[-len(y) :]
-    products = (counts @ counts.T if y is x else counts[: len(x)] @ counts[len(x) :].T).toarray()
-    products /= np.sqrt(np.outer(np.maximum(left, 1), np.maximum(right, 1)))
-    products[np.ix_(left == 0, right == 0)] = 1
-    return products
-
-
 def histogram_kernel(
     graphs: xr.DataArray,
     name: str,
@@ -112,6 +94,8 @@ def histogram_kernel(
     parameters: dict[str, Any],
 ) -> xr.DataArray:
     """The cosine of ``features(batch, threshold, density, ...)``, which are ``histograms``."""
+    from graphstats_dask.numerics.topology import cosine
+
     graphs = standard(graphs)
     codes = node_labels(graphs, labels)
     v = graphs.sizes[NODE]

@@ -3,6 +3,8 @@
 import numpy as np
 
 from graphstats_dask.numerics.jit import compiled
+from graphstats_dask.numerics.simd import LANES, bits, load
+from graphstats_dask.numerics.topology import ONE, lowest_bit
 
 Lists = tuple[np.ndarray, np.ndarray]
 
@@ -44,16 +46,23 @@ class EdgeFinder:
 def _collect(
     matrix: np.ndarray, usable: np.ndarray, floor: float, pairs: np.ndarray, weights: np.ndarray
 ) -> int:
-    """List the pairs above ``floor``, as 2¹⁶ i + j. Nothing branches on a weight."""
-    n, found = np.uint64(len(matrix)), np.uint64(0)
+    """List the pairs above ``floor``, as 2¹⁶ i + j, from 64 comparisons to a word."""
+    n, weight, found = len(matrix), matrix.reshape(-1), 0
     for i in range(n):
-        row, marks, high = matrix[i], usable[i], i << np.uint64(16)
-        for j in range(i + np.uint64(1), n):
-            pairs[found] = high | j
-            found += np.uint64((row[j] > floor) & marks[j])
-    for k in range(found):
-        weights[k] = matrix[pairs[k] >> 16, pairs[k] & 0xFFFF]
-    return np.int64(found)  # type: ignore[return-value]
+        for start in range(i + 1, n, 64):
+            width, above = min(64, n - start), np.uint64(0)
+            whole = min(width + LANES - 1, len(weight) - i * n - start) // LANES * LANES
+            for j in range(0, whole, LANES):
+                above |= bits(load(weight, i * n + start + j) > floor) << np.uint64(j)
+            for j in range(whole, width):  # A vector would reach past the last row.
+                above |= np.uint64(matrix[i, start + j] > floor) << np.uint64(j)
+            above &= ~np.uint64(0) >> np.uint64(64 - width)
+            while above:
+                j = start + lowest_bit(above)
+                pairs[found], weights[found] = i << 16 | j, matrix[i, j]
+                found += usable[i, j]
+                above &= above - ONE
+    return found
 
 
 @compiled

@@ -12,7 +12,7 @@ def clustering_coefficients(weights: np.ndarray) -> np.ndarray:
     """
     roots = np.cbrt(weights)
     degrees = np.count_nonzero(weights, axis=1)
-    return ((roots @ roots) * roots).sum(axis=1) / np.maximum(degrees * (degrees - 1), 1)
+    return ((roots @ roots.T) * roots).sum(axis=1) / np.maximum(degrees * (degrees - 1), 1)
 
 
 def characteristic_path_length(weights: np.ndarray) -> float:

@@ -160,6 +160,16 @@ def splat(_: Any, scalar: Any) -> Any:
     return Vector(scalar)(scalar), lambda *call: _operands(*call)[0]
 
 
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """A mask as a word, with a bit for each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.uint64(mask), emit
+
+
 def _reduction(combine: Callable[..., Any]) -> Any:
     """A function that folds a vector in half until one lane is left."""
 

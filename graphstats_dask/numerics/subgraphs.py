@@ -8,6 +8,7 @@ import numpy as np
 
 from graphstats_dask.errors import InputError
 from graphstats_dask.numerics.jit import compiled
+from graphstats_dask.numerics.topology import count_bits
 
 # Counted in 64-bit words: one for each candidate subgraph, group and 64 graphs of that group.
 MAX_WORK = 500_000_000
@@ -101,7 +102,7 @@ def _search(
                 for word in range(word_starts[group], word_starts[group + 1]):
                     bits = holders[edge, word]
                     held[depth, word] = bits & held[depth - 1, word] if depth else bits
-                    within += _count_bits(held[depth, word])
+                    within += count_bits(held[depth, word])
                 count, n_graphs = count + within, n_graphs + sizes[group]
                 spread += within * within / sizes[group]
             if count < min_count:
@@ -156,12 +157,3 @@ def _offer(
         if scores[rival] < scores[worst]:
             worst = rival
     return worst
-
-
-@compiled
-def _count_bits(word: np.uint64) -> int:
-    count = 0
-    while word:  # LLVM turns this loop into one instruction.
-        word &= word - np.uint64(1)
-        count += 1
-    return count

@@ -1,13 +1,13 @@
-"""What WL and SP share: bit counts, 64-bit hashes, and histograms of them."""
+"""Bit counts, 64-bit hashes, histograms of them, and their cosines."""
 
 import numpy as np
 
-from graphstats_dask.numerics.jit import compiled
+from graphstats_dask.numerics.jit import compiled, inlined
 
 ONE = np.uint64(1)
 
 
-@compiled
+@inlined
 def count_bits(bits: np.uint64) -> int:
     """LLVM turns this loop into one instruction."""
     count = 0
@@ -17,12 +17,12 @@ def count_bits(bits: np.uint64) -> int:
     return count
 
 
-@compiled
+@inlined
 def lowest_bit(bits: np.uint64) -> int:
     return count_bits(~bits & (bits - ONE))
 
 
-@compiled
+@inlined
 def scramble(value: np.uint64) -> np.uint64:
     """SplitMix64: a bijection, so that sums of its values collide only by chance."""
     value += np.uint64(0x9E3779B97F4A7C15)
@@ -33,13 +33,13 @@ def scramble(value: np.uint64) -> np.uint64:
 
 @compiled
 def histogram(hashes: np.ndarray) -> np.ndarray:
-    """Rows of (hash, count), from an open-addressed table."""
+    """Rows of (hash, count), from an open-addressed table. Each hash is replaced by its row."""
     size = 2
     while size < 2 * len(hashes):
         size *= 2
     table, rows = np.zeros(size, np.int32), np.empty((len(hashes), 2), np.uint64)
     used = 0
-    for value in hashes:
+    for i, value in enumerate(hashes):
         slot = np.int64(value) & (size - 1)
         while table[slot] and rows[table[slot] - 1, 0] != value:
             slot = (slot + 1) & (size - 1)
@@ -48,4 +48,61 @@ def histogram(hashes: np.ndarray) -> np.ndarray:
             used += 1
             table[slot] = used
         rows[table[slot] - 1, 1] += ONE
+        hashes[i] = table[slot] - 1
     return rows[:used].copy()
+
+
+def cosine(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The cosine between histograms. Empty ones are like each other, and unlike any other.
+
+    The keys that many histograms have go through BLAS, and the others pair by pair. Counts are
+    whole numbers, so the sums are exact in any order.
+    """
+    both = list(x) if y is x else [*x, *y]
+    keys, counts = (np.concatenate([rows[:, i] for rows in both]) for i in (0, 1))
+    holders = histogram(keys)[:, 1]  # Each key is now its number.
+    common = holders > max(len(both) // 8, 24)
+    columns = np.where(common, common.cumsum() - 1, -1)
+    dense, squares = np.zeros((len(both), np.count_nonzero(common))), np.zeros(len(both))
+    rare, starts = np.zeros((len(x), len(y))), np.cumsum([0, *map(len, both)])
+    _spread(keys, counts, starts, columns, dense, squares, rare)
+    products = dense[: len(x)] @ dense[-len(y) :].T
+    products += rare
+    left, right = squares[: len(x)], squares[-len(y) :]
+    products /= np.sqrt(np.outer(np.maximum(left, 1), np.maximum(right, 1), out=rare), out=rare)
+    products[np.ix_(left == 0, right == 0)] = 1
+    return products
+
+
+@compiled
+def _spread(
+    keys: np.ndarray,
+    counts: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    dense: np.ndarray,
+    squares: np.ndarray,
+    rare: np.ndarray,
+) -> None:
+    """Put each count into its column of ``dense``, or else add its products to ``rare``.
+
+    The left histograms' entries of one key form a chain, from the ``latest`` back.
+    """
+    latest, chain = np.zeros(len(columns), np.int64), np.empty((len(keys) + 1, 3), np.int64)
+    first_right = len(dense) - rare.shape[1]
+    for own in range(len(dense)):
+        for entry in range(starts[own], starts[own + 1]):
+            key, count = keys[entry], np.int64(counts[entry])
+            squares[own] += count * count
+            if columns[key] >= 0:
+                dense[own, columns[key]] = count
+                continue
+            if own < len(rare):
+                link = chain[entry + 1]
+                link[0], link[1], link[2], latest[key] = latest[key], own, count, entry + 1
+            at = latest[key] if own >= first_right else 0
+            while at:
+                at, other, product = chain[at, 0], chain[at, 1], chain[at, 2] * count
+                rare[other, own - first_right] += product
+                if first_right == 0 and other != own:
+                    rare[own, other] += product

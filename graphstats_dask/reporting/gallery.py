@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 
 from graphstats_dask.errors import InputError, notice
-from graphstats_dask.graphs import standard
-from graphstats_dask.inference.results import standard_kernel
+from graphstats_dask.graphs import standard, standard_kernel
 from graphstats_dask.reporting.family import Family
 from graphstats_dask.reporting.plot.data import Means, Sorted, grouped
 from graphstats_dask.reporting.sections import Figure

@@ -37,7 +37,7 @@ def code_version() -> str:
 
 
 def _pieces(value: Any) -> Iterator[Any]:
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
         yield f"{value.dtype.str}{value.shape}".encode()
         yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
     elif isinstance(value, np.ndarray | np.generic):

@@ -32,9 +32,9 @@ BYTES_PER_SECOND = 1e8
 
 def resumable(kernel: xr.DataArray, checkpoint: Checkpoint | None) -> xr.DataArray:
     """The same kernel, of which no piece that is in the checkpoint is computed again."""
-    lazy = {name: c.variable for name, c in kernel.coords.items() if isinstance(c.data, da.Array)}
     if checkpoint is None or not isinstance(kernel.data, da.Array):
         return kernel
+    lazy = {name: c.variable for name, c in kernel.coords.items() if isinstance(c.data, da.Array)}
     arrays = [kernel.data, *(column.data for column in lazy.values())]
     values, *found = _resumable(arrays, {str(name).replace("_", "-") for name in lazy}, checkpoint)
     coords = {name: lazy[name].copy(data=data) for name, data in zip(lazy, found, strict=True)}

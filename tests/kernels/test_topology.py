@@ -11,8 +11,9 @@ import graphstats_dask as gs
 from graphstats_dask.kernels import sp, wl
 from graphstats_dask.kernels.batch import Batch
 from graphstats_dask.kernels.sp import sp_features
-from graphstats_dask.kernels.topology import binary_graphs, cosine
+from graphstats_dask.kernels.topology import binary_graphs
 from graphstats_dask.kernels.wl import wl_features
+from graphstats_dask.numerics.topology import cosine
 
 WEIGHTED = gs.datasets.cohort(6, 12)
 
@@ -148,3 +149,13 @@ def test_features_of_separate_batches_are_comparable():
 def test_bad_options_are_refused_at_the_call(options, message):
     with pytest.raises(gs.InputError, match=message):
         wl(WEIGHTED, **options)
+
+
+@pytest.mark.parametrize("split", [1, 30, 79])
+def test_common_and_rare_keys_give_the_cosine_of_the_whole_table(split):
+    rng = np.random.default_rng(0)
+    table = rng.integers(1, 9, (80, 300)) * (rng.random((80, 300)) < np.geomspace(1, 0.01, 300))
+    rows = [np.column_stack([row.nonzero()[0], row[row > 0]]).astype(np.uint64) for row in table]
+    units = table / np.linalg.norm(table, axis=1, keepdims=True)
+    np.testing.assert_allclose(cosine(rows, rows), units @ units.T)
+    np.testing.assert_allclose(cosine(rows[:split], rows[split:]), units[:split] @ units[split:].T)

@@ -9,9 +9,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from graphstats_dask.errors import InputError, check_choice, listing
-from graphstats_dask.graphs import standard
+from graphstats_dask.graphs import standard, standard_kernel
 from graphstats_dask.inference.columns import Table
-from graphstats_dask.inference.results import standard_kernel
 from graphstats_dask.reporting.plot import canvas
 from graphstats_dask.schema import N_NODES, NODE, SAMPLE, SAMPLE_2
 
