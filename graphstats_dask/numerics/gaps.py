@@ -26,11 +26,13 @@ class Usable(NamedTuple):
 
 def find_gaps(chunk: np.ndarray, first_sample: int = 0) -> Gaps:
     """The gaps in ``(n, ..., V, V)`` symmetric matrices."""
-    v = chunk.shape[-1]
+    v, none = chunk.shape[-1], Gaps(np.empty((0, 3), int), np.empty((0, 3), int))
+    if not np.isnan(chunk.max()):
+        return none
     missing = np.isnan(chunk).reshape(len(chunk), -1, v, v).swapaxes(0, 1)
     missing[..., np.arange(v), np.arange(v)] = False
     if not missing.any():
-        return Gaps(np.empty((0, 3), int), np.empty((0, 3), int))
+        return none
     nodes = missing.sum(axis=-1) == v - 1
     lone = (missing & ~nodes[..., None] & ~nodes[..., None, :]).any(axis=1)
     return Gaps(np.argwhere(nodes) + np.array([0, first_sample, 0]), np.argwhere(np.triu(lone)))

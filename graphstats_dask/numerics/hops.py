@@ -1,15 +1,14 @@
-"""Shortest-path counts, by a breadth-first search from 64 sources at once: one for each bit."""
+"""Shortest-path counts, by a breadth-first search from a source for each bit of a vector."""
+
+from typing import Any
 
 import numpy as np
 
-from graphstats_dask.numerics.jit import compiled
-from graphstats_dask.numerics.topology import (
-    ONE,
-    count_bits,
-    histogram,
-    lowest_bit,
-    scramble,
-)
+from graphstats_dask.numerics.jit import compiled, inlined
+from graphstats_dask.numerics.simd import LANES, load, splat, store
+from graphstats_dask.numerics.topology import ONE, count_bits, histogram, lowest_bit, scramble
+
+SOURCES, NONE = 64 * LANES, np.uint64(0)
 
 
 def path_counts(
@@ -38,48 +37,63 @@ def _search(
     hashes: np.ndarray,
 ) -> tuple[int, int]:
     """Fill ``counts`` by distance and, given labels, ``hashes`` by pair."""
-    n = len(starts) - 1
-    seen, frontier, reached = np.zeros(n, np.uint64), np.zeros(n, np.uint64), np.zeros(n, np.uint64)
-    n_pairs = longest = 0
-    for first in range(0, n, 64):
-        # Bits without a source count as seen, so that a node which all have reached is skipped.
-        unused = ~np.uint64(0) << np.uint64(n - first) if n - first < 64 else np.uint64(0)
+    n, n_pairs, longest = len(starts) - 1, 0, 0
+    rows = np.empty((3, n, LANES), np.uint64)
+    seen, frontier, reached, unseen = rows[0], rows[1], rows[2], np.empty(n, np.int64)
+    for first in range(0, n, SOURCES):
+        width = min(n - first, SOURCES)
+        words = (width + 63) // 64
         for v in range(n):
-            frontier[v] = ONE << np.uint64(v - first) if 0 <= v - first < 64 else np.uint64(0)
-            seen[v] = frontier[v] | unused
+            store(frontier[v], 0, splat(NONE))
+            unseen[v] = width
+            if 0 <= v - first < width:
+                frontier[v, (v - first) // 64], unseen[v] = ONE << np.uint64(v % 64), width - 1
+            store(seen[v], 0, load(frontier[v], 0))
         for hops in range(1, n):
-            found = _step(starts, neighbours, frontier, seen, reached)
+            found = _step(starts, neighbours, frontier, seen, reached, unseen, words)
             if not found:
                 break
             counts[hops, 0] = hops
             counts[hops, 1] += np.uint64(found)
             longest = max(longest, hops)
             for v in range(len(labels)):
-                sources, end = reached[v], scramble(scramble(labels[v]) + np.uint64(hops))
-                while sources:
-                    hashes[n_pairs] = scramble(end + labels[first + lowest_bit(sources)])
-                    n_pairs += 1
-                    sources &= sources - ONE
+                end = scramble(scramble(labels[v]) + np.uint64(hops))
+                n_pairs = _hash(reached[v, :words], labels[first:], end, hashes, n_pairs)
             frontier, reached = reached, frontier
     return n_pairs, longest
 
 
-@compiled
+@inlined
 def _step(
     starts: np.ndarray,
     neighbours: np.ndarray,
     frontier: np.ndarray,
     seen: np.ndarray,
     reached: np.ndarray,
+    unseen: np.ndarray,
+    words: int,
 ) -> int:
     """A source reaches v now if it reached a neighbour of v last, and has not reached v before."""
     found = 0
     for v in range(len(seen)):
-        sources = np.uint64(0)
-        if ~seen[v]:
+        before = sources = load(seen[v], 0)
+        if unseen[v]:
             for k in range(starts[v], starts[v + 1]):
-                sources |= frontier[neighbours[k]]
-        reached[v] = sources & ~seen[v]
-        seen[v] |= sources
-        found += count_bits(reached[v])
+                sources = sources | load(frontier[neighbours[k]], 0)
+        store(reached[v], 0, sources ^ before)
+        store(seen[v], 0, sources)
+        new = 0
+        for word in range(words):
+            new += count_bits(reached[v, word])
+        found, unseen[v] = found + new, unseen[v] - new
     return found
+
+
+@inlined
+def _hash(sources: np.ndarray, labels: np.ndarray, end: Any, hashes: np.ndarray, at: int) -> int:
+    """Write the key of a path from each source, from ``at`` on. Returns the next place."""
+    for word, left in enumerate(sources):
+        while left:
+            hashes[at] = scramble(end + labels[64 * word + lowest_bit(left)])
+            at, left = at + 1, left & (left - ONE)
+    return at

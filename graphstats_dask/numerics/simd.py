@@ -1,4 +1,4 @@
-"""A short vector of floats as a numba value, for loops that the compiler would leave scalar.
+"""A short vector of numbers as a numba value, for loops that the compiler would leave scalar.
 
 Vectors add, multiply and compare lane by lane, with each other or with a scalar. They are LLVM's
 generic vectors, so they compile on any processor. Rows that hold them are padded to whole vectors.
@@ -118,6 +118,8 @@ _lanewise(operator.add, 2, ir.IRBuilder.fadd)
 _lanewise(operator.sub, 2, ir.IRBuilder.fsub)
 _lanewise(operator.mul, 2, ir.IRBuilder.fmul)
 _lanewise(operator.truediv, 2, ir.IRBuilder.fdiv)
+_lanewise(operator.or_, 2, ir.IRBuilder.or_)
+_lanewise(operator.xor, 2, ir.IRBuilder.xor)
 _lanewise(operator.lt, 2, lambda builder, a, b: builder.fcmp_ordered("<", a, b), mask=True)
 _lanewise(operator.gt, 2, lambda builder, a, b: builder.fcmp_ordered(">", a, b), mask=True)
 _lanewise(operator.eq, 2, lambda builder, a, b: builder.fcmp_ordered("==", a, b), mask=True)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import squareform
 
 import graphstats_dask as gs
@@ -159,3 +160,12 @@ def test_common_and_rare_keys_give_the_cosine_of_the_whole_table(split):
     units = table / np.linalg.norm(table, axis=1, keepdims=True)
     np.testing.assert_allclose(cosine(rows, rows), units @ units.T)
     np.testing.assert_allclose(cosine(rows[:split], rows[split:]), units[:split] @ units[split:].T)
+
+
+def test_sp_counts_labelled_paths_among_more_nodes_than_a_vector_has_bits():
+    graph = nx.to_numpy_array(nx.gnm_random_graph(1100, 1500, seed=0))
+    labels, hops = np.arange(1100) % 3, shortest_path(graph, unweighted=True)
+    i, j = np.nonzero(np.isfinite(hops) & (hops > 0))
+    expected = np.unique(hops[i, j] * 9 + labels[i] * 3 + labels[j], return_counts=True)[1]
+    [counts] = sp_features(Batch.of(graph[None], labels=labels[None]))
+    assert sorted(counts[:, 1]) == sorted(expected)
