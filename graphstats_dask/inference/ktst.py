@@ -123,7 +123,7 @@ def ktst_now(
     kernels: np.ndarray, design: Design, n_permutations: int, seed: int = 0
 ) -> dict[str, np.ndarray]:
     """The variables of `ktst` for a stack of plain kernels, computed on the spot."""
-    blocks = [{(0, 0): kernel} for kernel in kernels]
+    blocks = [[kernel] for kernel in kernels]
     null = plan_null(Now(), design, n_permutations, seed)
     return kernel_tests(Now(), blocks, [np.arange(len(design))], design, null)[0]
 
@@ -142,7 +142,7 @@ def _lazy_test(
     data = data.rechunk((*(1,) * len(shape), sizes, sizes), method="tasks")
     places = [np.argsort(study.rows)[start:stop] for start, stop in spans]
     upper = list(combinations_with_replacement(range(len(spans)), 2))
-    blocks = [{at: TaskRef((data.name, *test, *at)) for at in upper} for test in np.ndindex(shape)]
+    blocks = [[TaskRef((data.name, *test, *at)) for at in upper] for test in np.ndindex(shape)]
 
     tasks = Tasks(Checkpoint.at(checkpoint))
     null = plan_null(tasks, design, n_permutations, seed)

@@ -175,7 +175,7 @@ def _kernel_tests(
     tasks: Tasks, table: Any, edges: list[np.ndarray], design: Design, null: Null
 ) -> tuple[Any, dict[str, Any]]:
     weights = [tasks.add(_own_edges, table, own) for own in edges]
-    kernels = [{(0, 0): tasks.add(_part_kernel, own)} for own in weights]
+    kernels = [[tasks.add(_part_kernel, own)] for own in weights]
     summary, facts = kernel_tests(tasks, kernels, [np.arange(len(design))], design, null)
     means = [tasks.add(_group_means, own, tasks.shared(design)) for own in weights]
     return tasks.add(_summarise_parts, summary, means), facts

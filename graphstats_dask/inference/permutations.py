@@ -1,6 +1,7 @@
 """The work of the kernel tests: batches of relabellings on each block of a kernel."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -17,37 +18,43 @@ from graphstats_dask.runtime.tasks import Runner, batch_size
 
 CHUNK = 2**16  # relabelled values at a time, so that they stay in the cache
 
-# A kernel's blocks on and above the diagonal, by their place.
-Blocks = dict[tuple[int, int], Any]
-
 
 def kernel_tests(
-    run: Runner, kernels: list[Blocks], places: list[np.ndarray], design: Design, null: Null
+    run: Runner, kernels: list[list[Any]], places: list[np.ndarray], design: Design, null: Null
 ) -> tuple[Any, dict[str, Any]]:
     """The summary of the tests, and what is known of them beforehand.
 
-    ``places`` has, for each row of blocks, its samples' places in the design.
+    Each kernel is its blocks on and above the diagonal, row by row. ``places`` has, for each row
+    of blocks, its samples' places in the design.
     """
     statistic = Statistic.of(design)
-    shared, (draws, count, exact, _) = run.shared(statistic), null
     # A relabelling costs a draw for each sample, and a product with each entry of a block.
     each = 5e-9 * len(design) + 4e-11 * len(statistic.vectors) * len(places[0]) ** 2
-    jobs = len(kernels) * len(kernels[0])
-    size = batch_size(each, count * jobs)
+    items = null.size * len(kernels) * len(kernels[0])
+    size = batch_size(each, items)
+    plan = places, run.shared(statistic), null.draws, null.size + 1, size, null.exact
+    small = len(places) == 1 and null.size < size
+    outcomes = [run.steps(_kernel_test, blocks, *plan, small=small) for blocks in kernels]
+    facts = {"statistic_name": statistic.name, "core_seconds": each * items}
+    return run.add(_summarise_ktst, outcomes, null.exact), facts
 
-    outcomes = []
-    for blocks in kernels:
-        parts = [
-            run.add(_scan, b, places[i], places[j], i == j, shared) for (i, j), b in blocks.items()
-        ]
-        moments = run.add(_moments, parts, shared)
-        terms = []
-        for (i, j), block in blocks.items():
-            tile = run.add(_tile, block, places[i], places[j], i == j, shared, moments)
-            terms.append(run.batches(_permute, tile, shared, draws, count=count + 1, size=size))
-        outcomes.append(run.add(_statistics, terms, moments, shared, exact))
-    facts = {"statistic_name": statistic.name, "core_seconds": each * count * jobs}
-    return run.add(_summarise_ktst, outcomes, exact), facts
+
+def _kernel_test(
+    run: Runner,
+    blocks: list[Any],
+    places: list[np.ndarray],
+    statistic: Any,
+    draws: Any,
+    count: int,
+    size: int,
+    exact: bool,
+) -> Any:
+    pairs = combinations_with_replacement(places, 2)
+    placed = [(block, a, b, a is b) for block, (a, b) in zip(blocks, pairs, strict=True)]
+    moments = run.add(_moments, [run.add(_scan, *own, statistic) for own in placed], statistic)
+    tiles = (run.add(_tile, *own, statistic, moments) for own in placed)
+    terms = [run.batches(_permute, t, statistic, draws, count=count, size=size) for t in tiles]
+    return run.add(_statistics, terms, moments, statistic, exact)
 
 
 def _scan(

@@ -81,7 +81,8 @@ class Stored:
 
     def _chunks(self, names: list[str]) -> Iterator[np.ndarray]:
         wanted = {name: self.checksums[name] for name in names}
-        return map(self.layout.decode, self.folder.read(wanted))
+        size = math.prod(self.layout.chunk_shape) * np.dtype(self.layout.dtype).itemsize
+        return map(self.layout.decode, self.folder.stream(wanted, size))
 
     def samples(self, row: int) -> np.ndarray:
         """The whole matrices of one row of chunks."""
@@ -93,12 +94,21 @@ class Stored:
         return result
 
     def edges(
-        self, start: int, stop: int, layer: tuple[int, ...], tile: tuple[int, int], keep: np.ndarray
+        self,
+        start: int,
+        stop: int,
+        layer: tuple[int, ...],
+        tile: tuple[int, int],
+        keep: np.ndarray,
+        room: np.ndarray,
     ) -> np.ndarray:
-        """For the samples from ``start`` to ``stop``, the weights of a tile that ``keep`` marks."""
+        """For the samples from ``start`` to ``stop``, the weights of a tile that ``keep`` marks.
+
+        They are written into ``room``, which is flat.
+        """
         layout = self.layout
         columns = np.ravel_multi_index(keep.nonzero(), (layout.tile, layout.tile))
-        result = np.empty((stop - start, len(columns)))
+        result = room[: (stop - start) * len(columns)].reshape(stop - start, len(columns))
         rows = range(start // layout.rows, math.ceil(stop / layout.rows))
         chunks = self._chunks([layout.name(row, layer, *tile) for row in rows])
         for row, chunk in zip(rows, chunks, strict=True):

@@ -68,6 +68,25 @@ class Folder:
                 raise self.damaged([name])
             yield content
 
+    def stream(self, checksums: Mapping[str, str], size: int) -> Iterator[bytes | bytearray]:
+        """``read``, for files of one size. Each content is valid only until the next is taken.
+
+        Local files share a buffer, because Dask's workers get fresh pages for each allocation.
+        """
+        if not isinstance(self.fs, LocalFileSystem):
+            yield from self.read(checksums)
+            return
+        content = bytearray(size)
+        for name, expected in checksums.items():
+            try:
+                with self.fs.open(f"{self.path}/{name}") as file:
+                    whole = file.readinto(content) == size and not file.read(1)
+            except FileNotFoundError:
+                whole = False
+            if not whole or checksum(content) != expected:
+                raise self.damaged([name])
+            yield content
+
     def load(self, checksums: Mapping[str, str]) -> dict[str, bytes]:
         """These files, under a root that makes them a Zarr group."""
         return dict(zip(checksums, self.read(checksums), strict=True)) | {ROOT: _root_file({})}

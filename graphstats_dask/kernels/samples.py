@@ -151,11 +151,12 @@ def _stream_edges(
     comparison: Comparison,
 ) -> np.ndarray:
     upper = np.triu(kept.edges)
+    left, right = (np.empty((stop - start) * store.layout.tile**2) for start, stop in (a, b))
 
     def slab(tile: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         keep = upper[store.layout.span(tile[0]), store.layout.span(tile[1])]
-        x = store.edges(*a, layer, tile, keep)
-        return x, x if a == b else store.edges(*b, layer, tile, keep)
+        x = store.edges(*a, layer, tile, keep, left)
+        return x, x if a == b else store.edges(*b, layer, tile, keep, right)
 
     return comparison(map(slab, tiles), (a[1] - a[0], b[1] - b[0]))
 

@@ -6,6 +6,7 @@ and given ``Now`` it runs on the spot, as a simulation needs inside one task.
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ Function = Callable[..., Any]
 LARGE_SECONDS = 100  # Less work than this gains little from a cluster.
 
 
+@dataclass(frozen=True)
 class Now:
     """Does each piece of work as it is described."""
 
@@ -38,6 +40,9 @@ class Now:
 
     def batches(self, function: Function, *args: Any, count: int, size: int) -> Any:
         return function(*args, 0, count)
+
+    def steps(self, procedure: Function, *args: Any, small: bool) -> Any:
+        return procedure(self, *args)
 
 
 class Tasks(dict[Any, Any]):
@@ -75,6 +80,12 @@ class Tasks(dict[Any, Any]):
         for key in keys:
             self[key] = Task(key, _batch, function, shelf, key[1], min(key[1] + size, count), *args)
         return self.add(_join, [TaskRef(key) for key in keys])
+
+    def steps(self, procedure: Function, *args: Any, small: bool) -> TaskRef:
+        """``procedure(runner, *args)``. A ``small`` one is one task, if nothing is saved."""
+        if small and not self.checkpoint:
+            return self.add(procedure, Now(), *args)
+        return procedure(self, *args)
 
     def _content(self, value: Any) -> Any:
         """Digests of the inputs that a value is made from, or tasks that give them.
