@@ -92,6 +92,13 @@ def runs(rng):
     return Simulated(Design.of(TWENTY_EACH[session], session % 20), edges)
 
 
+def lost_runs(rng):
+    """About half of the subjects lack one of those runs."""
+    study, keep = runs(rng), np.ones(80, bool)
+    keep[2 * np.arange(1, 20) + 40 * rng.integers(0, 2, 19)] = rng.random(19) < 0.5
+    return Simulated(study.design.take(keep), study.edges[keep])
+
+
 DESIGNS = {
     "independent": independent,
     "unbalanced 40/10": lambda rng: independent(rng, np.repeat([0, 1], [40, 10])),
@@ -104,6 +111,7 @@ DESIGNS = {
     "sweep of 6": lambda rng: replace(independent(rng), sweep=True),
     "paired, motion confounded": motion,
     "paired, 2 runs each": runs,
+    "paired, some runs lost": lost_runs,
 }
 
 

@@ -1,7 +1,7 @@
 """The design of a study: which relabellings and folds are allowed. Every test uses it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ class Design:
     stratum: np.ndarray
     covariates: np.ndarray  # (sample, covariate), with indicators for a categorical one
     outcome: np.ndarray | None = None  # A continuous outcome; ``labels`` are then its ranks.
+    runs: bool | None = None  # Whether a unit's samples of one label share a session, if known.
 
     @classmethod
     def of(
@@ -36,7 +37,7 @@ class Design:
 
     def take(self, rows: np.ndarray) -> "Design":
         parts = self.labels, self.unit, self.stratum, self.covariates
-        return Design.of(*(part[rows] for part in parts))
+        return replace(Design.of(*(part[rows] for part in parts)), runs=self.runs)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -47,7 +48,7 @@ class Design:
 
     @cached_property
     def shuffles(self) -> Shuffles:
-        return Shuffles(self.labels, self.unit, self.stratum)
+        return Shuffles(self.labels, self.unit, self.stratum, self.runs)
 
     @cached_property
     def n_relabellings(self) -> float:

@@ -12,17 +12,23 @@ class Shuffles:
     """Relabellings of bundles: single samples, but for a unit with several runs of each label.
 
     Such runs share their session's noise, so that shuffling them singly would reject too often.
-    They move as one wherever each of the unit's labels has equally many.
+    ``runs`` says whether a unit's samples of one label are such. By default they are, if some unit
+    has equally many, and more than one, of each of its labels.
     """
 
-    def __init__(self, labels: np.ndarray, unit: np.ndarray, stratum: np.ndarray) -> None:
+    def __init__(
+        self, labels: np.ndarray, unit: np.ndarray, stratum: np.ndarray, runs: bool | None = None
+    ) -> None:
         n = len(labels)
         cell = np.unique(unit * (stratum.max() + 1) + stratum, return_inverse=True)[1]
-        _, session, runs = np.unique(cell * n + labels, return_inverse=True, return_counts=True)
-        runs, fewest, most = runs[session], np.full(n, n), np.zeros(n, int)
-        np.minimum.at(fewest, cell, runs)
-        np.maximum.at(most, cell, runs)
-        bundled = (fewest == most)[cell] & (runs < np.bincount(cell)[cell])
+        _, session, alike = np.unique(cell * n + labels, return_inverse=True, return_counts=True)
+        alike, fewest, most = alike[session], np.full(n, n), np.zeros(n, int)
+        np.minimum.at(fewest, cell, alike)
+        np.maximum.at(most, cell, alike)
+        bundled = (alike > 1) & (alike < np.bincount(cell)[cell])
+        runs = bool((bundled & (fewest == most)[cell]).any()) if runs is None else runs
+        self.singly = bool(bundled.any()) and not runs
+        bundled &= runs
         leader = np.where(bundled, np.unique(session, return_index=True)[1][session], np.arange(n))
         first, self.bundle, sizes = np.unique(leader, return_inverse=True, return_counts=True)
 

@@ -1,5 +1,6 @@
 """From the user's design options to a checked design, with the names behind its codes."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,7 @@ from graphstats_dask.numerics import regression
 from graphstats_dask.schema import N_AVERAGED, SUBJECT
 
 MAX_GROUPS = 100
+RELATIVES = re.compile("fam|twin|sib|litter|household", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Study:
             "group_sizes": dict(zip(self.groups, sizes, strict=False)),
             "n_samples": len(self.design),
             "n_units": int(self.design.unit.max()) + 1,
+            "runs_kept_together": bool(self.design.shuffles.sizes.max() > 1),
         }
 
     def check(self) -> "Study":
@@ -60,7 +63,7 @@ class Study:
             raise InputError(
                 f"No relabelling of {labels} is possible: units exchange labels only with units of "
                 "as many samples, and none with different labels match. Keep equally many "
-                "samples of each subject."
+                "samples of each subject, and equally many runs of each condition."
             )
         if design.covariates.size:
             covariates = listing(self.names["covariates"])
@@ -121,7 +124,9 @@ def resolve(
 
     target = target.take(rows)
     outcome = _outcome(target) if continuous else None
-    codes, groups = (outcome, []) if continuous else target.groups("association")
+    codes, groups = (
+        (outcome, []) if continuous else target.groups("association (--method association)")
+    )
     cells = [column.take(rows).groups("covariates", len(rows) // 2) for column in layers]
     design = Design.of(
         codes,
@@ -129,18 +134,31 @@ def resolve(
         np.unique([c for c, _ in cells], axis=1, return_inverse=True)[1] if cells else None,
         np.hstack([_regressors(column.take(rows)) for column in adjusted]) if adjusted else None,
     )
-    names = {
+    names: dict[str, Any] = {
         "labels": target.name,
         "subject": units[0].name if units else None,
         "strata": [column.name for column in layers],
         "covariates": [column.name for column in adjusted],
         "left_out": sorted(table.ids[~complete].tolist()),
     }
-    study = Study(replace(design, outcome=outcome), table.ids[rows], rows, groups, names).check()
+    design = replace(design, outcome=outcome, runs=_are_runs(names["subject"], table))
+    study = Study(design, table.ids[rows], rows, groups, names).check()
+    if design.runs is None and design.shuffles.singly:
+        notice(
+            f"Each {names['subject']}'s samples are shuffled singly. If those of one {target.name} "
+            "are runs of one session, that rejects too often: add a column named run."
+        )
     if cells and (lone := _single_group_strata(design, cells)):
         notice(f"These strata hold one value of {target.name} only: {listing(lone)}.")
         names["single_group_strata"] = lone
     return study
+
+
+def _are_runs(subject: str | None, table: Table) -> bool | None:
+    """Relatives have no session in common, and samples that a column ``run`` numbers do."""
+    if RELATIVES.search(subject or ""):
+        return False
+    return any(name.strip().lower() == "run" for name in table.known) or None
 
 
 def _outcome(column: Column) -> np.ndarray:

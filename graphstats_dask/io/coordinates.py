@@ -47,9 +47,8 @@ def encode(graphs: xr.DataArray, layout: Layout) -> dict[str, bytes]:
 def decode(files: Mapping[str, bytes], weights: Any) -> xr.DataArray:
     """The graphs that ``files`` describe, holding ``weights``."""
     stored = open_files(files)[CONNECTIVITY]
-    coords = {
-        unquote(str(name)): _decode(column) for name, column in stored.coords.variables.items()
-    }
+    in_order = stored.encoding.get("coordinates", "").split()  # Zarr lists arrays in any order.
+    coords = {unquote(name): _decode(stored.coords.variables[name]) for name in in_order}
     dims = [unquote(str(dim)) for dim in stored.dims]
     return xr.DataArray(weights, coords, dims, CONNECTIVITY, stored.attrs[EXTRA])
 

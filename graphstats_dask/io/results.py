@@ -64,8 +64,14 @@ def open_results(place: Place, *, storage_options: StorageOptions = None) -> xr.
     folder = Folder.at(place, storage_options)
     record = folder.record(RECORD, RESULT_FORMAT, "set of results", "Make one with --out.")
     files = folder.load(record.pop("files"))
-    groups = {name: open_files(files, name).load() for name in record["names"]}
+    groups = {name: _with_plain_text(open_files(files, name).load()) for name in record["names"]}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=record), **groups})
+
+
+def _with_plain_text(result: xr.Dataset) -> xr.Dataset:
+    """Text as it was saved. Zarr gives NumPy's variable-width type, which pandas cannot convert."""
+    text = {name: v.astype(object) for name, v in result.variables.items() if v.dtype.kind == "T"}
+    return result.assign({name: (v.dims, v.to_numpy()) for name, v in text.items()})
 
 
 def check_replaceable(target: Folder, record: Mapping[str, Any], overwrite: bool) -> None:

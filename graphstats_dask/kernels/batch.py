@@ -41,7 +41,7 @@ class Batch:
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
         """Each graph's matrix, edges and labels, among its own nodes."""
-        for i, whole in enumerate(self.nodes.all(axis=1).tolist()):
+        for i, whole in enumerate(np.all(self.nodes, axis=1)):
             kept = slice(None) if whole else np.flatnonzero(self.nodes[i])
             labels = None if self.labels is None else self.labels[i, kept]
             yield self.matrices[i][..., kept, :][..., kept], self.edges[kept][:, kept], labels

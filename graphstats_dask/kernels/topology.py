@@ -38,7 +38,8 @@ def neighbour_lists(
         if threshold is None and ((matrix != 0) & (matrix != 1) & edges).any():
             raise InputError(
                 "The graphs are weighted, and this kernel compares binary graphs. Give threshold "
-                "(edges are the weights above it) or density (the strongest share of edges)."
+                "(edges are the weights above it) or density (the strongest share of edges), as "
+                "in wl(graphs, density=0.2) or --kernel wl:density=0.2."
             )
         yield *finder.above(matrix, edges, threshold or 0), labels
 

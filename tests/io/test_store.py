@@ -229,3 +229,17 @@ def test_graphs_opened_by_xarray_itself_are_accepted(path):
     graphs = xr.open_zarr(path, consolidated=False).connectivity
     np.testing.assert_allclose(gs.kernels.dce(graphs), gs.kernels.dce(GRAPHS))
     xr.testing.assert_equal(write_store(graphs, path, overwrite=True), GRAPHS)
+
+
+def test_columns_keep_their_order(tmp_path):
+    columns = {name: [1, 2] for name in "zqamxb"}
+    stored = gs.write_store(gs.as_connectomes(np.ones((2, 3)), **columns), tmp_path / "s.zarr")
+    assert [name for name in stored.coords if name in columns] == list(columns)
+
+
+def test_saved_text_opens_as_plain_text(tmp_path):
+    result = gs.localize(gs.datasets.cohort(12, 8), "group", n_permutations=9)
+    gs.save_results({"edges": result}, tmp_path / "r.zarr")
+    opened = gs.open_results(tmp_path / "r.zarr")["edges"]
+    assert opened.network.astype(str).values.tolist() == result.network.values.tolist()
+    assert opened.node.dtype == object

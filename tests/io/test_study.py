@@ -335,3 +335,9 @@ def test_edge_lists_without_any_edge_are_refused(save):
     save("a.csv", "source,target,weight\n")
     with pytest.raises(gs.InputError, match="no edges"):
         gs.read(".")
+
+
+def test_a_list_of_region_numbers_names_the_nodes(save):
+    save("m/a.txt", matrix(0))
+    save("atlas.txt", "1\n2\n3\n7\n9\n")
+    assert gs.read("m", nodes="atlas.txt").node.values.tolist() == list("12379")

@@ -165,7 +165,7 @@ def newton(s: State, row: int) -> float:
 
 
 @inlined
-def judge(o: Operators, s: State, row: int, c: Contests, C: np.ndarray, noise: float) -> None:
+def judge(o: Operators, s: State, row: int, c: Contests, C: np.ndarray, noise: Any) -> None:
     """After `update` and a `shift`: take the verdicts if they stand, or else finish the shift."""
     n, rung = c.sign.shape[1], s.rung[row]
     rho, error = o.rho[rung], s.residual[row] + abs(s.shifted[row])

@@ -138,10 +138,11 @@ def _design(result: xr.Dataset) -> Iterator[str]:
     if (units < recorded(result, "n_samples")).any():
         folds = ", and no unit was split between folds" * classifier
         pairs = ", and MMD²ᵤ left out pairs within a unit" * (attrs["statistic_name"] == "MMD²ᵤ")
+        runs = ", keeping a condition's runs together," * attrs["runs_kept_together"]
         yield (
             f"The samples formed {span(units)} units by {attrs['subject']}. Labels were shuffled "
-            "within units, keeping a condition's runs together where each has equally many, and "
-            f"exchanged whole between units of equal size{folds}{pairs}."
+            f"within units{runs} and exchanged whole between units "
+            f"of equal size{folds}{pairs}."
         )
         if attrs.get("level") == "edge":
             yield (
