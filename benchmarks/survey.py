@@ -74,6 +74,8 @@ def interfaces(store, count):
 def main() -> None:
     for work in features(study(30, 8)).values():
         work()  # to compile
+    for make in (gs.kernels.dce, KERNELS["SP, density 0.02"]):  # one for each solver
+        gs.cbt(make(study(30, 28)), "arm", n_permutations=9).compute()
     columns = []
     for (n_samples, n_nodes), count in SIZES.items():
         graphs, column = study(n_samples, n_nodes), {}

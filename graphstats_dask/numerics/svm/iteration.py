@@ -170,11 +170,13 @@ def judge(o: Operators, s: State, row: int, c: Contests, C: np.ndarray, noise: A
     n, rung = c.sign.shape[1], s.rung[row]
     rho, error = o.rho[rung], s.residual[row] + abs(s.shifted[row])
     s.age[row] += 1
-    if error < noise or error * o.safety[rung] < s.closest[row] * _trust(s.free[row]):
+    # Rounding keeps some residuals a few times above the usual noise, however long they iterate.
+    at_floor = error < noise * (1 + s.age[row] / 32)
+    if at_floor or error * o.safety[rung] < s.closest[row] * _trust(s.free[row]):
         # A large ρ hides how far β has yet to move.
         free, held = _census(s, row, n, MARGIN * error * (1 + rho))
         clear = s.closest[row] * _trust(free) if free else _centre(s, row, n)
-        if error < noise or error * o.safety[rung] < clear:
+        if at_floor or error * o.safety[rung] < clear:
             _advance(o, s, row, c, C, free, held)
             return
     _balance(s, row, n, rho, max(SLOPPY * s.residual[row], noise))
