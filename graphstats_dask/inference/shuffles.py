@@ -66,6 +66,7 @@ class Shuffles:
         m = np.bincount(self.unit)[self.unit, None]
         between = len(np.unique([self.unit, self.labels], axis=1).T) == self.unit.max() + 1
         odds *= (1 if between else np.maximum(m - 1, 1)) / m
+        odds = np.exp(np.maximum(odds - odds.max(axis=1, keepdims=True), -100))
         drawn = relabellings.draw_conditional(self.blocks, self.labels, odds, seed, numbers)
         return self._of_samples(drawn)
 

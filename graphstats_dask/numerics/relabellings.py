@@ -82,9 +82,9 @@ def draw(b: Blocks, seed: int, numbers: np.ndarray) -> np.ndarray:
 
 @compiled
 def draw_conditional(
-    b: Blocks, labels: np.ndarray, log_odds: np.ndarray, seed: int, numbers: np.ndarray
+    b: Blocks, labels: np.ndarray, odds: np.ndarray, seed: int, numbers: np.ndarray
 ) -> np.ndarray:
-    """Relabellings drawn in proportion to their likelihood under ``log_odds[sample, group]``.
+    """Relabellings drawn in proportion to their likelihood under ``odds[sample, group]``.
 
     This is the conditional permutation test of Berrett et al. (2020). A reversible chain leads from
     the observed labels to a hub, and from the hub to each relabelling, so all are exchangeable.
@@ -92,12 +92,12 @@ def draw_conditional(
     n = len(b.samples)
     source = np.empty((len(numbers), n), np.int32)
     order, hub, row = np.empty(n, np.int64), b.samples.copy(), b.samples.copy()
-    _walk(stream(seed, RELABELLING, 0, 1), b, labels, log_odds, hub, order)
+    _walk(stream(seed, RELABELLING, 0, 1), b, labels, odds, hub, order)
     for k, number in enumerate(numbers):
         for i in range(n):
             row[i] = hub[i] if number else b.samples[i]
         if number:
-            _walk(stream(seed, RELABELLING, number, 0), b, labels, log_odds, row, order)
+            _walk(stream(seed, RELABELLING, number, 0), b, labels, odds, row, order)
         for i in range(n):
             source[k, b.samples[i]] = row[i]
     return source
@@ -108,7 +108,7 @@ def _walk(
     state: np.uint64,
     b: Blocks,
     labels: np.ndarray,
-    log_odds: np.ndarray,
+    odds: np.ndarray,
     row: np.ndarray,
     order: np.ndarray,
 ) -> None:
@@ -126,15 +126,15 @@ def _walk(
                 i, j, size = order[k], order[k + 1], 1
                 if not within:
                     i, j, size = b.units[i], b.units[j], b.units[i + 1] - b.units[i]
-                gain = 0.0
+                against = 1.0  # the likelihood without the swap, over that with it
                 for d in range(size):
-                    here, there = log_odds[b.samples[i + d]], log_odds[b.samples[j + d]]
+                    here, there = odds[b.samples[i + d]], odds[b.samples[j + d]]
                     old, new = labels[row[i + d]], labels[row[j + d]]
-                    gain += here[new] - here[old] + there[old] - there[new]
+                    against *= here[old] * there[new] / (here[new] * there[old])
                 state, coin = uniform(state)
-                if coin * (1 + math.exp(-gain)) < 1:
-                    for d in range(size):
-                        row[i + d], row[j + d] = row[j + d], row[i + d]
+                j = j if coin * (1 + against) < 1 else i  # A branch here would be a coin toss too.
+                for d in range(size):
+                    row[i + d], row[j + d] = row[j + d], row[i + d]
 
 
 def _choices(b: Blocks, labels: np.ndarray) -> Iterator[tuple[np.ndarray, list]]:

@@ -55,7 +55,7 @@ def test_conditional_relabellings_follow_their_likelihood(unit):
         np.c_[np.zeros(6), np.linspace(-1, 1, 6)],
     )
     source = relabellings.draw_conditional(
-        design.shuffles.blocks, design.labels, log_odds, 0, np.arange(1, 4001)
+        design.shuffles.blocks, design.labels, np.exp(log_odds), 0, np.arange(1, 4001)
     )
     drawn = Counter(map(tuple, design.labels[source]))
     assert set(drawn) == allowed(design)

@@ -37,37 +37,39 @@ class Corrections(NamedTuple):
 
 def corrections(covariates: np.ndarray, rows: int, n: int) -> Corrections:
     e, f, u = padded(3, max(len(covariates) - 1, 0), rows, n, dtype=np.float32)
-    return Corrections(e, f, u, covariates, padded(2, len(covariates), n))
+    return Corrections(e, f, u, covariates, padded(3, len(covariates), n))
 
 
 @inlined
-def orthonormalise(covariates: np.ndarray, role: np.ndarray, e: np.ndarray, f: np.ndarray) -> bool:
-    """Fill the rows of ``e`` and ``f``. Returns whether each covariate adds to those before it.
+def orthonormalise(covariates: np.ndarray, role: np.ndarray, basis: np.ndarray) -> bool:
+    """Fill ``basis`` with e and f. Returns whether each covariate adds to those before it.
 
-    One that does not gets rows of zeros.
+    One that does not gets rows of zeros. The third part of ``basis`` is room to work in.
     """
-    n, independent = len(role), True
+    n, trained, independent = len(role), basis[2, 0], True
+    for i in range(n):
+        trained[i] = role[i] == TRAIN
     for k in range(len(covariates)):
-        for i in range(n):
-            e[k, i] = covariates[k, i]
+        covariate, e, f = covariates[k], basis[0, k], basis[1, k]
+        for i in range(0, n, LANES):
+            store(e, i, load(covariate, i))
         for earlier in range(k):
-            add_scaled(e[k], -dot(e[k], f[earlier], n), e[earlier], n)
-        for i in range(n):
-            f[k, i] = e[k, i] * (role[i] == TRAIN)
-        square = dot(f[k], f[k], n)
-        adds = square > 1e-12 * dot(covariates[k], covariates[k], n)
+            add_scaled(e, -dot(e, basis[1, earlier], n), basis[0, earlier], n)
+        for i in range(0, n, LANES):
+            store(f, i, load(e, i) * load(trained, i))
+        square = dot(f, f, n)
+        adds = square > 1e-12 * dot(covariate, covariate, n)
         scale, independent = 1 / np.sqrt(square) if adds else 0.0, independent and adds
-        for i in range(n):
-            e[k, i], f[k, i] = e[k, i] * scale, f[k, i] * scale
+        for i in range(0, n, LANES):
+            store(e, i, load(e, i) * scale)
+            store(f, i, load(f, i) * scale)
     return independent
 
 
 @inlined
-def remove(
-    kernel: np.ndarray, e: np.ndarray, f: np.ndarray, a: np.ndarray, out: np.ndarray
-) -> None:
+def remove(kernel: np.ndarray, basis: np.ndarray, out: np.ndarray) -> None:
     """Write the kernel of what the covariates leave."""
-    n = len(kernel)
+    n, e, f, a = len(kernel), basis[0], basis[1], basis[2, 0]
     for k in range(len(e)):
         source = out if k else kernel
         for i in range(n):
@@ -81,7 +83,7 @@ def remove(
 @inlined
 def enter(c: Corrections, row: int, role: np.ndarray) -> bool:
     """Set a contest's e and f. Returns whether the fast solver can correct for them."""
-    independent = orthonormalise(c.covariates, role, c.basis[0], c.basis[1])
+    independent = orthonormalise(c.covariates, role, c.basis)
     for k in range(len(c.e)):
         for i in range(len(role)):
             c.e[k, row, i], c.f[k, row, i] = c.basis[0, k + 1, i], c.basis[1, k + 1, i]

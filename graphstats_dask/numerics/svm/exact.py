@@ -54,8 +54,8 @@ def _decide(
             split = c.split[contest]
             tested = c.tested[split, : c.n_tested[split]]
             if len(covariates) and adjusted_for != split:
-                orthonormalise(covariates, role[split], basis[0], basis[1])
-                remove(kernel, basis[0], basis[1], basis[2, 0], adjusted)
+                orthonormalise(covariates, role[split], basis)
+                remove(kernel, basis, adjusted)
                 adjusted_for = split
             n = _gather(adjusted, c.sign[contest], tested, members, p, across)
             # Below this C no margin is reached, so the solution only shrinks and verdicts stay.

@@ -14,6 +14,7 @@ LADDER = 1.5  # between two values of ρ
 class Spectrum(NamedTuple):
     values: np.ndarray
     vectors: np.ndarray
+    step: float  # ρ over the eigenvalue that it follows
 
 
 class Operators(NamedTuple):
@@ -38,7 +39,9 @@ def spectrum(kernel: np.ndarray, fixed: np.ndarray, n_strata: int) -> Spectrum |
     n = len(values)
     if values[min(fixed.shape[1] + n_strata + n // 10, n // 2)] < min(0.02, 2 / n):
         return None
-    return Spectrum(values.clip(0), (vectors - fixed @ (fixed.T @ vectors)).astype(np.float32))
+    vectors -= fixed @ (fixed.T @ vectors)
+    # β must travel far along a covariate, and a smaller ρ gets it there sooner.
+    return Spectrum(values.clip(0), vectors.astype(np.float32), 1.6 if fixed.shape[1] == 1 else 1)
 
 
 def operators(found: Spectrum) -> Operators:
@@ -47,9 +50,9 @@ def operators(found: Spectrum) -> Operators:
     With m of them, the iteration is quickest for a ρ near the m-th largest eigenvalue. The
     factors were fitted to counts of iterations on nine kernels of 40 to 600 samples.
     """
-    values, vectors = found
+    values, vectors, step = found
     n, typical = len(values), values[len(values) // 2]
-    suited = 1.6 * np.quantile(
+    suited = step * np.quantile(
         values[values > NULL], np.maximum(0.98 - 1.4 * np.arange(n + 1) / n, 0.15)
     )
     steps = np.emath.logn(LADDER, np.maximum(suited / typical, 0.1))
