@@ -8,7 +8,7 @@ from graphstats_dask.numerics.folds import Splits
 from graphstats_dask.numerics.simd import padded
 from graphstats_dask.numerics.svm import exact, splitting
 from graphstats_dask.numerics.svm.contests import Contests, pose
-from graphstats_dask.numerics.svm.operators import Operators, Spectrum, operators, spectrum
+from graphstats_dask.numerics.svm.operators import Operators, Spectrum, form, spectrum
 
 # Past this C, for a mean diagonal of 1, rounding in the kernel would decide the fit.
 LARGEST_C = 1e9
@@ -57,7 +57,7 @@ def prepare(
     fixed = np.linalg.qr(covariates)[0] if covariates.size else ones
     fast &= 8 * covariates.shape[1] <= n  # Each covariate adds a direction of slow convergence.
     found = spectrum(_without(fixed, centred), fixed, strata.shape[1]) if fast else None
-    return Prepared(square, scale, rows, operators(found) if found and formed else found)
+    return Prepared(square, scale, rows, form(found) if found and formed else found)
 
 
 def _without(basis: np.ndarray, kernel: np.ndarray) -> np.ndarray:
@@ -74,7 +74,7 @@ class Machine:
     def __init__(self, prepared: Prepared, C: np.ndarray, n_groups: int, balanced: bool) -> None:
         self.kernel, scale, self.covariates, fast = prepared
         self.C, self.n_groups, self.balanced = np.minimum(C * scale, LARGEST_C), n_groups, balanced
-        self.operators = operators(fast) if isinstance(fast, Spectrum) else fast
+        self.operators = form(fast) if isinstance(fast, Spectrum) else fast
 
     def decide(self, splits: Splits, needed: Any = None) -> tuple[Contests, np.ndarray]:
         """The verdicts of every contest, and the number of unconverged fits in each split.

@@ -171,7 +171,7 @@ def judge(o: Operators, s: State, row: int, c: Contests, C: np.ndarray, noise: A
     rho, error = o.rho[rung], s.residual[row] + abs(s.shifted[row])
     s.age[row] += 1
     # Rounding keeps some residuals a few times above the usual noise, however long they iterate.
-    at_floor = error < noise * (1 + s.age[row] / 32)
+    at_floor = error < noise * max(1, s.age[row] / 24 - 2)
     if at_floor or error * o.safety[rung] < s.closest[row] * _trust(s.free[row]):
         # A large ρ hides how far β has yet to move.
         free, held = _census(s, row, n, MARGIN * error * (1 + rho))

@@ -44,7 +44,7 @@ def spectrum(kernel: np.ndarray, fixed: np.ndarray, n_strata: int) -> Spectrum |
     return Spectrum(values.clip(0), vectors.astype(np.float32), 1.6 if fixed.shape[1] == 1 else 1)
 
 
-def operators(found: Spectrum) -> Operators:
+def form(found: Spectrum) -> Operators:
     """Choose ρ for each number of free coefficients, on a ladder so that few matrices are needed.
 
     With m of them, the iteration is quickest for a ρ near the m-th largest eigenvalue. The
