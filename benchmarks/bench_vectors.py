@@ -37,7 +37,7 @@ def report() -> None:
         "the exact solver": exact._decide,
     }
     for name, function in loops.items():
-        [code] = function.inspect_asm().values()
+        code = "".join(function.inspect_asm().values())
         fused = re.findall(r"vfn?m(?:add|sub)\d+([ps])[sd]\s.*?([xyz])mm", code)
         found["widths"][name] = [f"{width}mm" if kind == "p" else "scalar" for kind, width in fused]
     print(json.dumps(found))

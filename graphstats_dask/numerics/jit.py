@@ -16,6 +16,7 @@ import platformdirs
 from llvmlite import binding
 from numba.core import caching, compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.types import unliteral
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -86,7 +87,7 @@ def compiled(function: F) -> F:
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = _Cache(dispatcher)
         dispatcher.compile = dispatcher._cache.compile
-    return cast(F, dispatcher)
+    return cast(F, _by_type(dispatcher))
 
 
 def inlined(function: F) -> F:
@@ -98,4 +99,11 @@ def inlined(function: F) -> F:
         no_cfunc_wrapper=True,
         _nrt=False,
     )
-    return cast(F, step(function))
+    return cast(F, _by_type(step(function)))
+
+
+def _by_type(dispatcher: Any) -> Any:
+    """numba would compile a function once more for each constant, such as 0, that it is passed."""
+    if template := getattr(dispatcher, "get_call_template", None):
+        dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
+    return dispatcher

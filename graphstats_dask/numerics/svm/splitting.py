@@ -13,7 +13,7 @@ from graphstats_dask.numerics.svm.covariates import Corrections
 from graphstats_dask.numerics.svm.iteration import DONE, State
 from graphstats_dask.numerics.svm.operators import Operators, product
 
-GROUP = 128  # contests that iterate together: their state stays in the cache
+GROUP = 256  # contests that iterate together: their state stays in the cache
 NOISE = 5e-8  # of a residual in single precision, over √N / ρ
 PATIENCE = 300  # iterations at one C, and one more for each sample
 
