@@ -16,7 +16,7 @@ from graphstats_dask.errors import InputError, check_choice, listing
 from graphstats_dask.kernels import KERNELS, parameter_names
 from graphstats_dask.kernels.batch import Batch
 from graphstats_dask.kernels.blocks import BLOCK
-from graphstats_dask.kernels.samples import Layer, _graph_features, _index
+from graphstats_dask.kernels.samples import Layer, graph_features, layer_index
 from graphstats_dask.kernels.topology import node_labels
 from graphstats_dask.schema import N_NODES, NODE, NODE_2, check_count
 
@@ -60,7 +60,7 @@ class Recipe:
     def _include(self, key: Any, recorded: dict[Any, Any]) -> None:
         """Add a step after those that it needs."""
         step = recorded[key]
-        if isinstance(step, Task) and step.args[0] is _graph_features:
+        if isinstance(step, Task) and step.args[0] is graph_features:
             _, _, layer, *_, function, args = step.args
             step = Task(key, _features, TaskRef(GRAPHS), layer, function, args)
         for needed in step.dependencies - {GRAPHS}:
@@ -81,5 +81,5 @@ class Recipe:
 def _features(
     study: Plain, layer: Layer, function: Callable[..., np.ndarray], args: tuple[Any, ...]
 ) -> np.ndarray:
-    matrices = np.ascontiguousarray(study.matrices[slice(None), *_index(layer)])
+    matrices = np.ascontiguousarray(study.matrices[slice(None), *layer_index(layer)])
     return function(Batch.of(matrices, study.sizes, study.labels), *args)

@@ -65,7 +65,7 @@ class Source:
             *(1 if d in whole else n for d, n in zip(dims, shape, strict=True))
         ):
             layer = tuple(None if d in whole else i for d, i in zip(dims, index, strict=True))
-            flat = numbers[_index(layer)].ravel()
+            flat = numbers[layer_index(layer)].ravel()
             kept = self.tasks.add(usable, self.gaps, flat, self.array.shape[-1], self.ids, aligned)
             yield Samples(self, layer, kept)
 
@@ -90,7 +90,7 @@ class Samples:
         for (a, b), chunk in source.chunks():
             own = source.nodes[a:b], None if labels is None else labels[a:b]
             parts[a, b] = source.tasks.add(
-                _graph_features, chunk, self.layer, self.usable, *own, function, args
+                graph_features, chunk, self.layer, self.usable, *own, function, args
             )
         return Features(source.tasks, parts)
 
@@ -120,7 +120,7 @@ def _shares(tiles: list[tuple[int, int]], n: int) -> list[list[tuple[int, int]]]
     return [ordered[k::n] for k in range(n)]
 
 
-def _index(layer: Layer) -> tuple[Any, ...]:
+def layer_index(layer: Layer) -> tuple[Any, ...]:
     return tuple(slice(None) if i is None else i for i in layer)
 
 
@@ -128,7 +128,7 @@ def _recorded_gaps(store: Stored) -> Gaps:
     return store.gaps
 
 
-def _graph_features(
+def graph_features(
     chunk: np.ndarray,
     layer: Layer,
     kept: Usable,
@@ -137,7 +137,7 @@ def _graph_features(
     function: Callable[..., np.ndarray],
     args: tuple[Any, ...],
 ) -> np.ndarray:
-    matrices = chunk[slice(None), *_index(layer)]
+    matrices = chunk[slice(None), *layer_index(layer)]
     return function(Batch(matrices, nodes & kept.nodes, kept.edges, labels), *args)
 
 
