@@ -12,8 +12,8 @@ class Shuffles:
     """Relabellings of bundles: single samples, but for a unit with several runs of each label.
 
     Such runs share their session's noise, so that shuffling them singly would reject too often.
-    ``runs`` says whether a unit's samples of one label are such. By default they are, if some unit
-    has equally many, and more than one, of each of its labels.
+    Where a unit has equally many of each label, they always move as one. Unequal numbers do if
+    ``runs`` says so, and by default if some other unit has equal ones.
     """
 
     def __init__(
@@ -25,10 +25,9 @@ class Shuffles:
         alike, fewest, most = alike[session], np.full(n, n), np.zeros(n, int)
         np.minimum.at(fewest, cell, alike)
         np.maximum.at(most, cell, alike)
-        bundled = (alike > 1) & (alike < np.bincount(cell)[cell])
-        runs = bool((bundled & (fewest == most)[cell]).any()) if runs is None else runs
-        self.singly = bool(bundled.any()) and not runs
-        bundled &= runs
+        several, equal = (alike > 1) & (alike < np.bincount(cell)[cell]), (fewest == most)[cell]
+        bundled = several & (equal | ((several & equal).any() if runs is None else runs))
+        self.singly = bool((several & ~bundled).any())
         leader = np.where(bundled, np.unique(session, return_index=True)[1][session], np.arange(n))
         first, self.bundle, sizes = np.unique(leader, return_inverse=True, return_counts=True)
 

@@ -15,7 +15,9 @@ from graphstats_dask.numerics import regression
 from graphstats_dask.schema import N_AVERAGED, SUBJECT
 
 MAX_GROUPS = 100
-RELATIVES = re.compile("fam|twin|sib|litter|household", re.IGNORECASE)
+RELATIVES = re.compile(
+    "(?<![a-z])(fam(ily)?(id)?(?![a-z])|twin|sib|litter|household)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -155,10 +157,10 @@ def resolve(
 
 
 def _are_runs(subject: str | None, table: Table) -> bool | None:
-    """Relatives have no session in common, and samples that a column ``run`` numbers do."""
-    if RELATIVES.search(subject or ""):
-        return False
-    return any(name.strip().lower() == "run" for name in table.known) or None
+    """Samples that a column ``run`` numbers share a session, and relatives need not."""
+    if any(name.strip().lower() == "run" for name in table.known):
+        return True
+    return False if RELATIVES.search(subject or "") else None
 
 
 def _outcome(column: Column) -> np.ndarray:

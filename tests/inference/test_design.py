@@ -143,5 +143,9 @@ def test_columns_tell_unequal_runs_from_relatives(kernel):
     with pytest.warns(gs.GraphstatsWarning, match="add a column named run"):
         assert gs.ktst(trios, "state").n_permutations == 6 * 3**4
     assert gs.ktst(trios.assign_coords(run=("sample", range(12))), "state").n_permutations == 6
-    families = trios.rename(subject="family").assign_coords(run=("sample", range(12)))
-    assert gs.ktst(families, "state", subject="family").n_permutations == 6 * 3**4
+    families = trios.rename(subject="Family_ID")
+    assert gs.ktst(families, "state", subject="Family_ID").n_permutations == 6 * 3**4
+    with_runs = families.assign_coords(run=("sample", range(12)))
+    assert gs.ktst(with_runs, "state", subject="Family_ID").n_permutations == 6
+    twins = kernel.assign_coords(twin_pair=("sample", np.arange(20) // 4))
+    assert gs.ktst(twins, list("aabb") * 5, subject="twin_pair").n_permutations == 2**5

@@ -180,3 +180,15 @@ def test_the_fast_solver_is_as_careful_as_a_wide_spectrum_needs(kernel):
     assert svm.prepare(matrix, *np.empty((2, 200, 0))).fast is not None
     fast, exact = (predictions(matrix, splits, GRID, fast=f) for f in (True, False))
     assert (fast != exact).any(axis=(0, 2)).sum() <= 1
+
+
+@pytest.mark.parametrize("seed", [2, 3, 10])
+def test_the_fast_solver_is_as_careful_as_outlying_samples_need(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(80, 160)) * rng.lognormal(0, 0.8, (80, 1))
+    splits = random_splits(rng, (40, 40), 1000)
+    order = np.argsort(rng.random(splits.role.shape))
+    splits = Splits(*(np.take_along_axis(part, order, 1) for part in splits))
+    assert svm.prepare(x @ x.T, *np.empty((2, 80, 0))).fast is not None
+    fast, exact = (predictions(x @ x.T, splits, GRID, fast=f) for f in (True, False))
+    assert np.array_equal(fast, exact)

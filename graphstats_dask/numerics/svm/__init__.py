@@ -56,7 +56,8 @@ def prepare(
     centred = np.divide(centred, scale, out=square[:, :n])
     fixed = np.linalg.qr(covariates)[0] if covariates.size else ones
     fast &= 8 * covariates.shape[1] <= n  # Each covariate adds a direction of slow convergence.
-    found = spectrum(_without(fixed, centred), fixed, strata.shape[1]) if fast else None
+    peak = centred.diagonal().max()
+    found = spectrum(_without(fixed, centred), fixed, strata.shape[1], peak) if fast else None
     return Prepared(square, scale, rows, form(found) if found and formed else found)
 
 

@@ -15,6 +15,7 @@ class Spectrum(NamedTuple):
     values: np.ndarray
     vectors: np.ndarray
     step: float  # ρ over the eigenvalue that it follows
+    peak: float  # the kernel's largest diagonal entry
 
 
 class Operators(NamedTuple):
@@ -28,7 +29,7 @@ class Operators(NamedTuple):
     rung: np.ndarray  # for each number of free coefficients, the P that suits it
 
 
-def spectrum(kernel: np.ndarray, fixed: np.ndarray, n_strata: int) -> Spectrum | None:
+def spectrum(kernel: np.ndarray, fixed: np.ndarray, n_strata: int, peak: float) -> Spectrum | None:
     """The eigenpairs of a kernel with a mean diagonal of 1, if it suits the fast solver.
 
     ``fixed`` are orthonormal columns in its null space, along which P must not move.
@@ -41,7 +42,9 @@ def spectrum(kernel: np.ndarray, fixed: np.ndarray, n_strata: int) -> Spectrum |
         return None
     vectors -= fixed @ (fixed.T @ vectors)
     # β must travel far along a covariate, and a smaller ρ gets it there sooner.
-    return Spectrum(values.clip(0), vectors.astype(np.float32), 1.6 if fixed.shape[1] == 1 else 1)
+    return Spectrum(
+        values.clip(0), vectors.astype(np.float32), 1.6 if fixed.shape[1] == 1 else 1, peak
+    )
 
 
 def form(found: Spectrum) -> Operators:
@@ -50,7 +53,7 @@ def form(found: Spectrum) -> Operators:
     With m of them, the iteration is quickest for a ρ near the m-th largest eigenvalue. The
     factors were fitted to counts of iterations on nine kernels of 40 to 600 samples.
     """
-    values, vectors, step = found
+    values, vectors, step, peak = found
     n, typical = len(values), values[len(values) // 2]
     suited = step * np.quantile(
         values[values > NULL], np.maximum(0.98 - 1.4 * np.arange(n + 1) / n, 0.15)
@@ -67,8 +70,9 @@ def form(found: Spectrum) -> Operators:
         product(left, right, square, np.arange(n + 3), n, n)
         _pack(square, out, n)
     np.fill_diagonal(square[:n], 0)
-    # A residual hides more of the error, the further the large eigenvalues lie above ρ.
-    rho, safety = np.array([rho, 4 + np.mean(values**2) / rho], np.float32)
+    # A residual hides more of the error, the further the large eigenvalues lie above ρ, and an
+    # outlying sample magnifies it.
+    rho, safety = np.array([rho, (4 + np.mean(values**2) / rho) * max(1, peak / 4)], np.float32)
     return Operators(panels[-1], float(np.ptp(square)), panels[:-1], rho, safety, rung)
 
 
