@@ -3,9 +3,11 @@
 A benchmark is a module ``bench_NAME.py`` whose ``rows()`` yields rows.
 """
 
+import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
+
+SHOW = "from benchmarks.bench_{} import rows\nfor row in rows(): print(row, flush=True)"
 
 
 def main(names: list[str]) -> None:
@@ -15,12 +17,10 @@ def main(names: list[str]) -> None:
     if set(names) - set(known):
         sys.exit(f"The benchmarks are: {', '.join(known)}.")
     print("| Work | Baseline | Measured | Target | Met | Detail |\n|---|---|---|---|---|---|")
+    sys.stdout.flush()
     for name in names or known:
-        for row in import_module(f"benchmarks.bench_{name}").rows():
-            value = f"{row.value:,.0f}" if row.value >= 100 else f"{row.value:.3g}"
-            target = f"{'≤' if row.at_most else '≥'} {row.target:,g}{row.unit}"
-            cells = [row.work, row.baseline, value + row.unit, target, "yes" if row.met else "no"]
-            print("|", " | ".join([*cells, row.detail]), "|", flush=True)
+        # A process each, so that none runs on the heap that another has left.
+        subprocess.run([sys.executable, "-c", SHOW.format(name)], check=True)
 
 
 if __name__ == "__main__":

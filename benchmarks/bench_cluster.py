@@ -71,7 +71,7 @@ def rows(n_permutations: int = 10_000) -> Iterator[Row]:
     # In tiny batches, so that what the scheduler does with the passing of time does not count.
     with workers(2) as client, dask.config.set({"graphstats.batch-seconds": 1e-6}):
         client.register_plugin(Prepare())
-        tiny = test(graphs, 50)
+        tiny = test(graphs, 500)
         cost = timed(client, tiny)[2] / len(tiny.__dask_graph__())
     n_tasks = len(job.__dask_graph__())
     busy = min(n_tasks, math.floor(times[1] / n_tasks / cost))

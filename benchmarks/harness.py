@@ -21,6 +21,12 @@ class Row:
     def met(self) -> bool:
         return self.value <= self.target if self.at_most else self.value >= self.target
 
+    def __str__(self) -> str:
+        value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
+        target = f"{'≤' if self.at_most else '≥'} {self.target:,g}{self.unit}"
+        cells = [self.work, self.baseline, value + self.unit, target, "yes" if self.met else "no"]
+        return f"| {' | '.join([*cells, self.detail])} |"
+
 
 def seconds(work: Callable[[], object], repeats: int = 3, warm_up: bool = True) -> float:
     """The best wall time of a few calls, after one that compiles."""

@@ -120,7 +120,7 @@ def _challenge(
     if wins.any():
         best[wins], chosen_C[wins], chosen[wins] = score[wins], at[wins], index
         rows = wins.nonzero()[0].copy()
-        verdicts, failures = machine.decide(outer_splits(labels[rows], inner[wins]), at[wins] + 1)
+        verdicts, failures = machine.decide(outer_splits(labels[rows], inner[wins]), at[wins])
         contests.predict(verdicts, machine.n_groups, at[wins], rows, outcome.predicted)
         np.add.at(outcome.failures, rows, failures)
 

@@ -199,8 +199,6 @@ def _summarise_parts(summary: dict[str, Any], means: list[np.ndarray]) -> dict[s
     tested = ~summary["constant_kernel"]
     names = ("statistic", "pvalue", "pvalue_fwer", "r_squared")
     found = {name: np.where(tested, summary[name], np.nan) for name in names}
-    found["pvalue_fdr"] = found["pvalue"].copy()
-    found["pvalue_fdr"][tested] = pvalues.false_discovery(summary["pvalue"][tested])
     return summary | found | {"group_mean": np.array(means)}
 
 
@@ -213,7 +211,7 @@ def _arrange(
     kept: gaps.Usable,
 ) -> dict[str, Any]:
     """Put each test's values in its places, and count what was left out."""
-    arranged = {}
+    summary, arranged = summary | {"pvalue_fdr": pvalues.false_discovery(summary["pvalue"])}, {}
     for name in names:
         values = summary[name].reshape(n_layers, places.max() + 1, -1)
         arranged[name] = np.pad(values, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)[:, places]

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphstats_dask.inference.design import Design
 from graphstats_dask.inference.relabelling import Null, sources
-from graphstats_dask.numerics import forms, pvalues, regression, univariate
+from graphstats_dask.numerics import forms, regression, univariate
 from graphstats_dask.runtime.tasks import Runner, batch_size
 
 DRAWS = 500  # relabellings that are counted together
@@ -106,7 +106,6 @@ def _summarise_measurements(
         "statistic": model.statistic(ranked.observed),
         "pvalue": p,
         "pvalue_fwer": np.maximum.accumulate(stepped[::-1])[::-1],
-        "pvalue_fdr": pvalues.false_discovery(p),
         "effect_size": ranked.observed / (1 + ranked.observed),
     }
     if design.n_groups == 2:  # The predictor marks the first group, so the signs turn.

@@ -54,7 +54,10 @@ def binomial_interval(hits: np.ndarray, trials: int) -> np.ndarray:
 
 
 def false_discovery(p: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's adjusted p-values."""
+    """Benjamini and Hochberg's adjusted p-values. NaN is no test."""
     from scipy.stats import false_discovery_control
 
-    return false_discovery_control(p) if len(p) else p
+    adjusted, tested = p.copy(), ~np.isnan(p)
+    if tested.any():
+        adjusted[tested] = false_discovery_control(p[tested])
+    return adjusted

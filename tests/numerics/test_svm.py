@@ -192,3 +192,13 @@ def test_the_fast_solver_is_as_careful_as_outlying_samples_need(seed):
     assert svm.prepare(x @ x.T, *np.empty((2, 80, 0))).fast is not None
     fast, exact = (predictions(x @ x.T, splits, GRID, fast=f) for f in (True, False))
     assert np.array_equal(fast, exact)
+
+
+@pytest.mark.parametrize("sizes", [(43, 43), (60, 26), (30, 28, 28)])
+def test_a_fit_at_one_c_decides_as_the_exact_path_does(mlsp, sizes):
+    rng, kernel = np.random.default_rng(7), gs.kernels.wl(mlsp, threshold=0.2).values
+    splits, rows, at = random_splits(rng, sizes, 500), np.arange(500), rng.integers(8, 20, 500)
+    machine = svm.Machine(svm.prepare(kernel, *np.empty((2, 86, 0))), GRID, len(sizes), False)
+    ours = np.full((500, 86), -1, np.int8)
+    contests.predict(machine.decide(splits, at)[0], len(sizes), at, rows, ours)
+    assert np.array_equal(ours, predictions(kernel, splits, GRID, fast=False)[at, rows])

@@ -77,13 +77,14 @@ class Machine:
         self.C, self.n_groups, self.balanced = np.minimum(C * scale, LARGEST_C), n_groups, balanced
         self.operators = form(fast) if isinstance(fast, Spectrum) else fast
 
-    def decide(self, splits: Splits, needed: Any = None) -> tuple[Contests, np.ndarray]:
+    def decide(self, splits: Splits, only: Any = None) -> tuple[Contests, np.ndarray]:
         """The verdicts of every contest, and the number of unconverged fits in each split.
 
-        ``needed`` says for each split how many of the values of C, by default all.
+        ``only`` has for each split the one C that is wanted. By default all are.
         """
-        needed = np.full(len(splits.role), len(self.C)) if needed is None else needed
-        posed = pose(splits, self.n_groups, needed, self.balanced)
+        zeros = np.zeros(len(splits.role), np.int64)
+        first, needed = (zeros, zeros + len(self.C)) if only is None else (only, only + 1)
+        posed = pose(splits, self.n_groups, first, needed, self.balanced)
         left = np.ones(len(posed.sign), bool)
         if self.operators:
             left = splitting.decide(self.operators, posed, self.C, splits.role, self.covariates)

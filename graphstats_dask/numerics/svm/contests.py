@@ -19,11 +19,14 @@ class Contests(NamedTuple):
     wins: np.ndarray  # (contest, C, place): whether the first group wins
     span: np.ndarray  # (contest, 2): ``wins`` is filled from one C to the other, constant outside
     split: np.ndarray  # for each contest
-    needed: np.ndarray  # for each contest, how many of the values of C
+    first: np.ndarray  # for each contest, the first C that its verdicts are wanted at
+    needed: np.ndarray  # and the one after the last
 
 
-def pose(splits: Splits, n_groups: int, needed: np.ndarray, balanced: bool) -> Contests:
-    """``needed`` has a number for each split."""
+def pose(
+    splits: Splits, n_groups: int, first: np.ndarray, needed: np.ndarray, balanced: bool
+) -> Contests:
+    """``first`` and ``needed`` have a number for each split."""
     n_splits, n = splits.role.shape
     n_pairs, places = math.comb(n_groups, 2), (splits.role == TEST).sum(1, np.int32)
     count = n_splits * n_pairs
@@ -35,6 +38,7 @@ def pose(splits: Splits, n_groups: int, needed: np.ndarray, balanced: bool) -> C
         wins=np.empty((count, needed.max(), places.max()), np.bool_),
         span=np.zeros((count, 2), np.int64),
         split=np.arange(n_splits).repeat(n_pairs),
+        first=first.repeat(n_pairs),
         needed=needed.repeat(n_pairs),
     )
     _fill(splits, result, np.empty(n_groups), balanced)

@@ -114,6 +114,7 @@ def begin(o: Operators, s: State, row: int, c: Contests, C: np.ndarray, spread: 
     c.span[contest, 0] = c.span[contest, 1] = max(at - 1, 0)
     for place, i in enumerate(tested):
         c.wins[contest, max(at - 1, 0), place] = side > 0 if side else f[i] - pivot > RESOLUTION
+    at = max(at, c.first[contest])
     s.at[row], s.rung[row] = at, DONE
     if at < c.needed[contest]:
         s.rung[row] = o.rung[min(n, int(0.07 * n + 0.6 * abs(excess)))]
