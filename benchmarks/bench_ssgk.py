@@ -8,6 +8,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 import graphstats_dask as gs
 from benchmarks.harness import Row, seconds, speedup
@@ -131,11 +132,13 @@ def grid(n_graphs: int = 99, n_nodes: int = 34, ranks: Sequence[int] = (2, 6, 11
 
 
 def rows() -> Iterator[Row]:
-    yield from compare(connectomes(20, 34), RANKS, SPARSITIES)
-    yield from compare(connectomes(99, 34), [6], [0.5])
-    yield from compare(connectomes(10, 116), [4, 8, 12], [0.25, 1.0, 4.0])
-    if files := sorted(BERLIN.glob("*")):
-        berlin = np.array([np.loadtxt(file) for file in files]) * (1 - np.eye(177))
-        yield from compare(berlin, [4, 8, 12], [0.25, 1.0, 4.0])
-        yield from compare(berlin, [6], [0.5])
-    yield grid()
+    """Both sides get one BLAS thread: more would only slow the baseline's small products."""
+    with threadpool_limits(1):
+        yield from compare(connectomes(20, 34), RANKS, SPARSITIES)
+        yield from compare(connectomes(99, 34), [6], [0.5])
+        yield from compare(connectomes(10, 116), [4, 8, 12], [0.25, 1.0, 4.0])
+        if files := sorted(BERLIN.glob("*")):
+            berlin = np.array([np.loadtxt(file) for file in files]) * (1 - np.eye(177))
+            yield from compare(berlin, [4, 8, 12], [0.25, 1.0, 4.0])
+            yield from compare(berlin, [6], [0.5])
+        yield grid()

@@ -1,3 +1,4 @@
+import pickle
 from itertools import product
 
 import numba
@@ -202,3 +203,10 @@ def test_a_fit_at_one_c_decides_as_the_exact_path_does(mlsp, sizes):
     ours = np.full((500, 86), -1, np.int8)
     contests.predict(machine.decide(splits, at)[0], len(sizes), at, rows, ours)
     assert np.array_equal(ours, predictions(kernel, splits, GRID, fast=False)[at, rows])
+
+
+def test_the_shared_matrices_reach_another_process_whole_and_aligned(mlsp):
+    sent = svm.prepare(gs.kernels.dce(mlsp).values, *np.empty((2, 86, 0))).fast
+    arrived = pickle.loads(pickle.dumps(sent))
+    np.testing.assert_equal(tuple(arrived), tuple(sent))
+    assert not any(matrix.ctypes.data % 64 for matrix in (arrived.kernel, *arrived.matrices))

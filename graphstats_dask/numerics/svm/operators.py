@@ -28,6 +28,16 @@ class Operators(NamedTuple):
     safety: np.ndarray  # for each P: how many residuals a decision value must be from zero
     rung: np.ndarray  # for each number of free coefficients, the P that suits it
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _realigned, tuple(self)
+
+
+def _realigned(kernel: np.ndarray, spread: float, matrices: np.ndarray, *rest: Any) -> Operators:
+    """Arrays reach another worker at any address, and products are slower off a cache line."""
+    panels = padded(len(matrices) + 1, len(kernel) - 1, dtype=np.float32)
+    panels[:-1], panels[-1] = matrices, kernel
+    return Operators(panels[-1], spread, panels[:-1], *rest)
+
 
 def spectrum(kernel: np.ndarray, fixed: np.ndarray, n_strata: int, peak: float) -> Spectrum | None:
     """The eigenpairs of a kernel with a mean diagonal of 1, if it suits the fast solver.
