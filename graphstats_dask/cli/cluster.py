@@ -74,8 +74,15 @@ def _start(o: Any, stack: ExitStack) -> int:
         cores, start = o.workers, lambda: _local(o.workers)
     if cores and not o.dry_run:
         client = stack.enter_context(stack.enter_context(start()).get_client())
+        if not o.cluster:
+            client.run(_ignore_interrupts)
         stack.enter_context(_supervised(client))
     return cores or CPU_COUNT
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches local workers too, which would print tracebacks. The command stops them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _local(n_workers: int) -> Any:
