@@ -35,6 +35,10 @@ class Layout:
         return (self.rows, *(1 for _ in self.shape[1:-2]), self.tile, self.tile)
 
     @property
+    def chunk_bytes(self) -> int:
+        return math.prod(self.chunk_shape) * np.dtype(self.dtype).itemsize
+
+    @property
     def n_tiles(self) -> int:
         return math.ceil(self.shape[-1] / self.tile)
 
@@ -53,7 +57,7 @@ class Layout:
         }
 
     def encode(self, part: np.ndarray) -> bytearray:
-        content = bytearray(np.dtype(self.dtype).itemsize * math.prod(self.chunk_shape))
+        content = bytearray(self.chunk_bytes)
         self.decode(content)[tuple(map(slice, part.shape))] = part
         return content
 
@@ -81,8 +85,7 @@ class Stored:
 
     def _chunks(self, names: list[str]) -> Iterator[np.ndarray]:
         wanted = {name: self.checksums[name] for name in names}
-        size = math.prod(self.layout.chunk_shape) * np.dtype(self.layout.dtype).itemsize
-        return map(self.layout.decode, self.folder.stream(wanted, size))
+        return map(self.layout.decode, self.folder.stream(wanted, self.layout.chunk_bytes))
 
     def samples(self, row: int) -> np.ndarray:
         """The whole matrices of one row of chunks."""

@@ -67,10 +67,10 @@ class NodeTable:
         result = {f"table_{n}" if n in taken else n: values for n, values in coords.items()}
         if worded and (not names or are_placeholders(names)):
             result[NODE] = coords[worded[0]].astype(str)
-        elif (
-            not names and len(coords) == 1 and len(set(only := result[next(iter(result))])) == size
-        ):
-            result = {NODE: only.astype(str)}  # An atlas's region numbers.
+        elif not names and len(coords) == 1:
+            [only] = coords.values()
+            if len(set(only)) == size:  # An atlas's region numbers.
+                result = {NODE: only.astype(str)}
         notes += self.table.notes
         return result
 
