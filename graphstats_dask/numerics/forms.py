@@ -7,11 +7,11 @@ A vector of ones always comes last. No permutation changes it, so it is multipli
 import numpy as np
 
 from graphstats_dask.numerics.jit import compiled
-from graphstats_dask.numerics.simd import LANES, dot, load, padded, store
+from graphstats_dask.numerics.simd import LANES, fma, load, padded, splat, total
 from graphstats_dask.numerics.subset_sums import DrawMatrix
 
-# The rows of `BlockForms.fixed`, which are the same for every permutation but for the last.
-ONES, ONES_TIMES_BLOCK, DIAGONAL, SCRATCH = range(4)
+# The rows of `BlockForms.fixed`, which are the same for every permutation.
+ONES, ONES_TIMES_BLOCK, DIAGONAL = range(3)
 
 
 def fold_to_upper(block: np.ndarray) -> np.ndarray:
@@ -48,16 +48,17 @@ class BlockForms:
         most: int,
     ) -> None:
         n_rows, n_vectors = len(block), weights.shape[1] - 1
-        self.block = block
+        self.block, self.weights = block, weights
+        self.pairs = np.argwhere(weights.any(axis=(0, 3)))  # the a and b that count in some term
         self.right, self.left_times_block = padded(2, n_vectors, most, n_columns)
-        self.fixed = padded(4, n_columns)
+        self.fixed = padded(3, n_columns)
         self.fixed[ONES, :n_columns] = 1
         self.fixed[ONES_TIMES_BLOCK] = block.sum(axis=0)
         if diagonal is None:
-            self.weights, self.strip = weights[:1], max(block.shape)
+            self.strip = max(block.shape)
             self.left = padded(n_vectors, most, n_rows)
         else:
-            self.weights, self.strip = weights, _strip_width(n_rows)
+            self.strip = _strip_width(n_rows)
             self.left = self.right
             self.fixed[DIAGONAL, :n_rows] = diagonal
 
@@ -89,7 +90,7 @@ class BlockForms:
                 strip = self.block[: start + self.strip, own]
                 np.matmul(left[:, : len(strip)], strip, out=product[:, own])
         sums = np.zeros((len(indices), self.weights.shape[-1]))
-        _add_forms(self.left_times_block, self.right, self.fixed, self.weights, len(columns), sums)
+        _add_forms(self.left_times_block, self.right, self.fixed, self.pairs, self.weights, sums)
         return sums
 
 
@@ -130,23 +131,24 @@ def _add_forms(
     left_times_block: np.ndarray,
     right: np.ndarray,
     fixed: np.ndarray,
+    pairs: np.ndarray,
     weights: np.ndarray,
-    n_columns: int,
     sums: np.ndarray,
 ) -> None:
     """Add ``weights[0, a, b] aᵀ G b + weights[1, a, b] aᵀ D b`` to each draw's sums."""
-    n_vectors, a_times_diagonal = len(right), fixed[SCRATCH]
+    ones, diagonal = len(right), fixed[DIAGONAL]
     for draw in range(len(sums)):
-        for a in range(n_vectors + 1):
-            if a < n_vectors:
-                vector_a, a_times_block = right[a, draw], left_times_block[a, draw]
-            else:
-                vector_a, a_times_block = fixed[ONES], fixed[ONES_TIMES_BLOCK]
-            for i in range(0, n_columns, LANES):
-                store(a_times_diagonal, i, load(vector_a, i) * load(fixed[DIAGONAL], i))
-            for b in range(n_vectors + 1):
-                vector_b = right[b, draw] if b < n_vectors else fixed[ONES]
-                for part in range(len(weights)):
-                    form = dot(a_times_diagonal if part else a_times_block, vector_b, n_columns)
-                    for term in range(sums.shape[1]):
-                        sums[draw, term] += form * weights[part, a, b, term]
+        for pair in range(len(pairs)):
+            a, b = pairs[pair, 0], pairs[pair, 1]
+            vector_a = fixed[ONES] if a == ones else right[a, draw]
+            vector_b = fixed[ONES] if b == ones else right[b, draw]
+            a_times_block = fixed[ONES_TIMES_BLOCK] if a == ones else left_times_block[a, draw]
+            with_block, with_diagonal = splat(0.0), splat(0.0)
+            for i in range(0, len(diagonal), LANES):
+                of_b = load(vector_b, i)
+                with_block = fma(load(a_times_block, i), of_b, with_block)
+                with_diagonal = fma(load(vector_a, i) * load(diagonal, i), of_b, with_diagonal)
+            of_block, of_diagonal = total(with_block), total(with_diagonal)
+            for term in range(sums.shape[1]):
+                sums[draw, term] += of_block * weights[0, a, b, term]
+                sums[draw, term] += of_diagonal * weights[1, a, b, term]

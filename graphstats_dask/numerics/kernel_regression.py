@@ -53,6 +53,10 @@ class WithinUnits:
         """Return which of the places these are."""
         return np.searchsorted(self._places, rows * self.n_scans + columns)
 
+    def diagonal(self, entries: np.ndarray) -> np.ndarray:
+        """Return those of the ``entries`` at these places that are of a scan with itself."""
+        return entries[self.rows == self.columns]
+
     def stratum_sums(self, block: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return what a block of K, at these rows and columns, adds to the sum of each cell."""
         present, stratum = np.unique(self.stratum[columns], return_inverse=True)

@@ -16,7 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from graphstats_dask.numerics.jit import compiled, inlined
-from graphstats_dask.numerics.streams import PERMUTATIONS, fill_uniform, random_index, stream
+from graphstats_dask.numerics.streams import (
+    PERMUTATIONS,
+    fill_partners,
+    fill_uniform,
+    random_index,
+    stream,
+)
 
 # Rounds of swaps in the conditional sampler. It is valid with any number; more add power.
 SWEEPS = 20
@@ -31,16 +37,15 @@ def _swap_blocks(row: np.ndarray, first: int, second: int, length: int) -> None:
 
 @inlined
 def _shuffle_blocks(
-    state: np.uint64, row: np.ndarray, start: int, n_blocks: int, length: int
-) -> np.uint64:
-    """Shuffle one pool's blocks in place (Fisher and Yates), and return the stream's next state."""
+    row: np.ndarray, start: int, n_blocks: int, length: int, partners: np.ndarray
+) -> None:
+    """Shuffle one pool's blocks in place, by swapping each with its partner in turn."""
     for block in range(1, n_blocks):
-        state, other = random_index(state, block + 1)
+        other = partners[np.uint64(block)]
         if length == 1:  # A constant length compiles to a plain swap.
             _swap_blocks(row, start + block, start + other, 1)
         else:
             _swap_blocks(row, start + block * length, start + other * length, length)
-    return state
 
 
 @compiled
@@ -49,15 +54,17 @@ def draw_uniform(
 ) -> np.ndarray:
     """Return a uniformly drawn permutation for each of ``numbers``. ``items`` is the row."""
     source = np.empty((len(numbers), len(items)), np.int32)
-    row = items.copy()
+    row, partners = items.copy(), items.copy()
     for draw, number in enumerate(numbers):
         state = stream(seed, PERMUTATIONS, number, 0)
         for place in range(len(row)):
             row[place] = items[place]
         for pool in range(len(pools) if number else 0):
-            state = _shuffle_blocks(state, row, pools[pool, 0], pools[pool, 1], pools[pool, 2])
+            start, n_blocks, length = pools[pool, 0], pools[pool, 1], pools[pool, 2]
+            state = fill_partners(state, partners, n_blocks)
+            _shuffle_blocks(row, start, n_blocks, length, partners)
         for place in range(len(row)):
-            source[draw, items[place]] = row[place]
+            source[draw, np.uint64(items[place])] = row[place]
     return source
 
 
@@ -107,10 +114,12 @@ def _run_chain(
         for step in range(len(pools)):
             pool = len(pools) - 1 - step if backwards else step
             start, n_blocks, length = pools[pool, 0], pools[pool, 1], pools[pool, 2]
-            state = fill_uniform(state, coins, n_blocks - 1)
+            state = fill_partners(state, pairing, n_blocks)
             pairing[0] = start
-            for block in range(1, n_blocks):  # The shuffle of `_shuffle_blocks`, as they come in.
-                other = np.uint64(int(coins[np.uint64(block - 1)] * (block + 1)))
+            for block in range(
+                1, n_blocks
+            ):  # The blocks' starts replace the partners.
+                other = np.uint64(pairing[np.uint64(block)])
                 pairing[np.uint64(block)] = pairing[other]
                 pairing[other] = start + block * length
             state = fill_uniform(state, coins, n_blocks // 2)

@@ -55,6 +55,18 @@ def random_index(state: np.uint64, count: int) -> tuple[np.uint64, int]:
 
 
 @inlined
+def fill_partners(state: np.uint64, partners: np.ndarray, count: int) -> np.uint64:
+    """Write the swaps of a shuffle (Fisher and Yates), and return the state after them.
+
+    Item i, from 1 up to ``count``, is to swap with ``partners[i]``, which is from 0 to i. Drawing
+    them all before any swap lets the processor draw several at once.
+    """
+    for i in range(1, count):
+        partners[np.uint64(i)] = random_index(state + np.uint64(i - 1) * _STEP, i + 1)[1]
+    return state + np.uint64(count - 1) * _STEP
+
+
+@inlined
 def shuffle_runs(state: np.uint64, values: np.ndarray, edges: np.ndarray) -> np.uint64:
     """Shuffle ``values`` between each two neighbouring ``edges``. Returns the next state."""
     for run in range(len(edges) - 1):

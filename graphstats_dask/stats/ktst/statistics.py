@@ -83,6 +83,16 @@ class QuadraticForms(NamedTuple):
     centred_within: np.ndarray | None = None  # each scan's stratum, if draws are centred first
 
 
+class Bases(NamedTuple):
+    """The sets of columns that the first pass multiplies a kernel with, or those products."""
+
+    stratum_means: np.ndarray
+    pooled_nuisance: np.ndarray
+    pooled_effect: np.ndarray
+    tested_effect: np.ndarray
+    paired_nuisance: np.ndarray  # without columns, unless the test is paired
+
+
 @dataclass(frozen=True)
 class Statistic:
     """A design's statistic, and the orthonormal columns that a kernel is multiplied with first.
@@ -103,11 +113,10 @@ class Statistic:
     tested_effect: np.ndarray  # what the test measures, made orthogonal to the pooled nuisance
 
     @property
-    def bases(self) -> list[np.ndarray]:
-        """All that a kernel is multiplied with. The last is only of a paired test."""
+    def bases(self) -> Bases:
         pooled = self.pooled.nuisance.columns
         paired = pooled[:, :0] if self.model.blocks is None else self.model.nuisance.columns
-        return [self.stratum_means, pooled, self.pooled.effect, self.tested_effect, paired]
+        return Bases(self.stratum_means, pooled, self.pooled.effect, self.tested_effect, paired)
 
     def taken_out(self, scans: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return these scans' rows of the columns that are regressed out of the kernel's blocks."""

@@ -1,14 +1,14 @@
 """The work of the kernel tests: a regression on each kernel, and then batches of the null.
 
 A kernel K comes in blocks, and `_kernel_test` lists what is done with them. One pass fits the
-nuisance. Each block of G, which is K less that fit, then gives its part of the statistic for every
-draw of the null, and the parts are added up.
+nuisance (`fitting.py`). Each block of G, which is K less that fit, then gives its part of the
+statistic for every draw of the null, and the parts are added up.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -19,10 +19,16 @@ from graphstats_dask.design.permutations import NullPlan, Resampler, plan_null
 from graphstats_dask.execution.tasks import Deferred, Runner, batch_size
 from graphstats_dask.graphs.chunks import even_sizes
 from graphstats_dask.numerics import forms, pvalues, regression
-from graphstats_dask.numerics.basis import Basis
-from graphstats_dask.numerics.kernel_regression import KernelSummary, correction
 from graphstats_dask.numerics.simd import padded
 from graphstats_dask.stats.ktst.costs import KernelTestCosts
+from graphstats_dask.stats.ktst.fitting import (
+    KERNEL_RTOL,
+    KernelFit,
+    Placement,
+    fit_kernel,
+    project,
+    summed,
+)
 from graphstats_dask.stats.ktst.statistics import (
     QuadraticForms,
     Statistic,
@@ -31,28 +37,9 @@ from graphstats_dask.stats.ktst.statistics import (
     statistic_name,
     statistic_of,
 )
-from graphstats_dask.stats.results import check_kernel_block, significance
+from graphstats_dask.stats.results import significance
 
-KERNEL_RTOL = 1e-13  # the rounding in a kernel, relative to its largest entry
 CACHED_VALUES = 2**16  # drawn values at a time, so that they stay in the processor's cache
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Which scans of the design a block's rows and columns stand for."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-    is_diagonal: bool
-
-    def shaped(self, block: np.ndarray) -> np.ndarray:
-        return block.reshape(len(self.rows), len(self.columns))
-
-    def within_units(self, design: Design) -> tuple[np.ndarray, ...]:
-        """Return the places in the block at which both scans are from one unit."""
-        if design.n_units < len(design):
-            return np.nonzero(design.unit[self.rows, None] == design.unit[self.columns])
-        return np.diag_indices(len(self.rows) if self.is_diagonal else 0)
 
 
 @dataclass(frozen=True)
@@ -65,28 +52,6 @@ class Plan:
     exact: bool
     overlaps_nuisance: bool  # whether a drawn effect can lie partly in the nuisance
     costs: KernelTestCosts
-
-
-class KernelProjections(NamedTuple):
-    """What some rows of a kernel, or a part of them, give in the first pass."""
-
-    kernel_times_bases: np.ndarray  # for some of the scans
-    scans: np.ndarray
-    entries: np.ndarray  # within units; zero for those of other blocks
-    stratum_sums: np.ndarray
-
-
-class KernelFit(NamedTuple):
-    """What the first pass over a kernel K finds."""
-
-    correction: np.ndarray  # C in G = K − Q Cᵀ − C Qᵀ, for the columns Q that are taken out
-    within_units: np.ndarray  # G's entries there, which cancel those pairs' part in each form
-    is_constant: bool
-    peak: float  # K's largest diagonal entry, which sets the size of its rounding errors
-    own_variance: np.ndarray  # each scan's squared distance from its fit; 0 if nothing needs that
-    variance: float = 0.0  # what the nuisance leaves, for each scan
-    r_squared: float = 0.0
-    r_squared_chance: float = 0.0
 
 
 class ResidualBlock(NamedTuple):
@@ -147,13 +112,13 @@ def _kernel_test(
     parts = defaultdict(list)  # for each row of blocks
     for block, place in placed:
         for is_mirrored in (False,) if place.is_diagonal else (False, True):
-            part = run.add(_project, block, place, is_mirrored, statistic, cost=costs.projection)
+            part = run.add(project, block, place, is_mirrored, statistic, cost=costs.projection)
             parts[(place.columns if is_mirrored else place.rows)[0]].append(part)
     projections = [
-        run.add(_summed, own, cost=costs.row_of_projections) if own[1:] else own[0]
+        run.add(summed, own, cost=costs.row_of_projections) if own[1:] else own[0]
         for own in parts.values()
     ]
-    fit = run.add(_fit_kernel, projections, statistic, cost=costs.fit)
+    fit = run.add(fit_kernel, projections, statistic, cost=costs.fit)
 
     draws = partial(run.batches, count=plan.n_draws, size=plan.batch_size, once=costs.batch)
     partial_sums = []
@@ -166,87 +131,6 @@ def _kernel_test(
         overlaps = draws(_overlaps, fit, statistic, resampler, each=costs.overlap)
     cost = costs.statistics(plan.n_draws, len(blocks))
     return run.add(_statistics, partial_sums, overlaps, fit, statistic, plan.exact, cost=cost)
-
-
-def _project(
-    block: np.ndarray, place: Placement, is_mirrored: bool, statistic: Statistic
-) -> KernelProjections:
-    """Return what a block, or its mirror image below the diagonal, gives in the first pass."""
-    block = check_kernel_block(place.shaped(block), place.is_diagonal)
-    if is_mirrored:
-        block, place = block.T, replace(place, rows=place.columns, columns=place.rows)
-    within, (i, j) = statistic.within, place.within_units(statistic.design)
-    entries = np.zeros(len(within.rows))
-    entries[within.find(place.rows[i], place.columns[j])] = block[i, j]
-    return KernelProjections(
-        kernel_times_bases=block @ np.hstack([basis[place.columns] for basis in statistic.bases]),
-        scans=place.rows,
-        entries=entries,
-        stratum_sums=within.stratum_sums(block, place.rows, place.columns),
-    )
-
-
-def _summed(parts: Sequence[KernelProjections]) -> KernelProjections:
-    """Return the sum of the parts from one row of blocks."""
-    products, scans, entries, stratum_sums = zip(*parts, strict=True)
-    return KernelProjections(_sum(products), scans[0], _sum(entries), _sum(stratum_sums))
-
-
-def _sum(parts: Sequence[np.ndarray]) -> np.ndarray:
-    return reduce(np.add, parts)
-
-
-def _fit_kernel(projections: Sequence[KernelProjections], statistic: Statistic) -> KernelFit:
-    design, within, nuisance = statistic.design, statistic.within, statistic.model.nuisance
-    pooled, effect = statistic.pooled.nuisance, statistic.pooled.effect
-    products, scans, entries, stratum_sums = zip(*projections, strict=True)
-    ends = np.cumsum([basis.shape[1] for basis in statistic.bases])
-    times_means, times_pooled, times_effect, times_tested, times_paired = np.hsplit(
-        np.vstack(products)[np.argsort(np.concatenate(scans))], ends[:-1]
-    )
-    kernel = KernelSummary(_sum(entries), _sum(stratum_sums), times_pooled)
-
-    on_diagonal = within.rows == within.columns
-    peak = float(np.abs(kernel.entries[on_diagonal]).max())
-    residual_entries = within.after_regression(kernel, pooled)
-    total, taken_out = float(residual_entries[on_diagonal].sum()), statistic.taken_out()
-    if total <= KERNEL_RTOL * peak * len(design):
-        return KernelFit(0 * taken_out, 0 * kernel.entries, True, peak, np.zeros(len(design)))
-
-    times_nuisance = times_pooled if statistic.model.blocks is None else times_paired
-    without_noise = kernel._replace(times_columns=np.hstack([times_means, times_nuisance]))
-    if not is_plain_mmd(design):
-        # A kernel of many edges is nearly diagonal. Left in, that diagonal would be spread over
-        # all pairs by the regression, and its chance overlap with each draw would swamp the null.
-        noise = within.own_covariance(kernel._replace(times_columns=times_nuisance), nuisance)
-        times_columns = without_noise.times_columns - within.times(noise, taken_out)
-        without_noise = kernel._replace(entries=kernel.entries - noise, times_columns=times_columns)
-        residual_entries = 0 * residual_entries  # That is how the noise was chosen.
-    # Pairs within a unit are left out of R K R. What its strata would take from them stays in G.
-    within_units = 0 * residual_entries
-    if nuisance.n_strata > 1:
-        within_units = within.after_regression(without_noise, Basis.of_columns(taken_out))
-        within_units -= residual_entries
-
-    own_variance: np.ndarray = np.zeros(len(design))
-    chance = effect.shape[1] / (len(design) - pooled.rank)
-    if design.n_units < len(design) or design.is_adjusted:
-        full = replace(pooled, columns=np.hstack([pooled.columns, statistic.tested_effect]))
-        times_full = np.hstack([times_pooled, times_tested])
-        noise = within.own_covariance(kernel._replace(times_columns=times_full), full)
-        own_variance = noise[on_diagonal]
-        if design.n_units < len(design):  # Scans that are alike count for less than so many people.
-            chance = float(np.clip(noise @ within.of_product(effect, effect) / total, 0, 1))
-    return KernelFit(
-        correction=correction(taken_out, without_noise.times_columns),
-        within_units=within_units,
-        is_constant=False,
-        peak=peak,
-        variance=total / len(design),
-        r_squared=float(np.vdot(effect, times_effect)) / total,
-        r_squared_chance=chance,
-        own_variance=own_variance,
-    )
 
 
 def _residual_block(
