@@ -35,6 +35,7 @@ JOBS = [
     f"test atlas {KTST}",
     f"test atlas {KTST} --kernel dce --harmonize site --covariate age",
     f"test atlas {KTST} --kernel dce --negative abs --scale minmax --where age>25",
+    "test atlas --outcome age --kernel sp:density=0.05 --kernel clustering --by sex",
     "test long --labels group --method ktst --kernel dce",
     f"test long --labels dose --method ktst --kernel dce --no-pairwise {ADJUSTED}",
     "test small --labels group --method cbt",

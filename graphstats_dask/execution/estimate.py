@@ -122,7 +122,10 @@ class Work:
 
 
 class _Schedule:
-    """Runs the tasks on paper. A free thread takes the ready task that Dask ranks first."""
+    """Runs the tasks on paper. A free thread takes the ready task that Dask ranks first.
+
+    Like Dask's schedulers, it loads no more data while some task can use what is in memory.
+    """
 
     def __init__(self, work: Work, workers: Workers, prices: Prices) -> None:
         self.work, self.prices = work, prices
@@ -130,8 +133,9 @@ class _Schedule:
         self.free_threads = dict.fromkeys(range(workers.count), workers.threads)
         self.holders: dict[Key, set[int]] = {}  # the workers that have a copy of each result
         self.running: list[tuple[float, int, Key, int]] = []  # by the time at which each ends
-        self.ready = [(work.rank[key], key) for key, needs in work.needs.items() if not needs]
-        heapq.heapify(self.ready)
+        self.ready: list[tuple[int, Key]] = []
+        self.sources = [(work.rank[key], key) for key, needs in work.needs.items() if not needs]
+        heapq.heapify(self.sources)
         self.n_awaited = {key: len(needs) for key, needs in work.needs.items()}
         self.users: dict[Key, list[Key]] = {key: [] for key in work.needs}
         for key, needs in work.needs.items():
@@ -140,9 +144,9 @@ class _Schedule:
         self.n_uses_left = {key: len(users) for key, users in self.users.items()}
 
     def play(self) -> None:
-        while self.ready or self.running:
-            while self.ready and self.free_threads:
-                self._start(*heapq.heappop(self.ready))
+        while self.ready or self.sources or self.running:
+            while self.free_threads and (waiting := self.ready or self.sources):
+                self._start(*heapq.heappop(waiting))
             self.now, _, key, worker = heapq.heappop(self.running)
             self._finish(key, worker)
 

@@ -68,6 +68,17 @@ def test_a_result_is_freed_after_its_last_use():
     assert work.on(Workers()).peak_bytes == GB + LOADING.result
 
 
+def test_a_chunk_is_used_by_every_analysis_before_the_next_is_read():
+    runner = DaskRunner()
+    chunks = [runner.add(np.ones, n, cost=taking(1, result=1)) for n in range(20)]
+    analyses = [
+        runner.add(max, [runner.add(function, chunk, cost=taking(1)) for chunk in chunks])
+        for function in (np.sum, np.prod)
+    ]
+    work = Work.of(lazy(runner, *analyses))
+    assert work.on(Workers()).peak_bytes == pytest.approx(GB + LOADING.result)
+
+
 def test_joining_chunks_with_dask_itself_takes_their_bytes_again():
     runner = DaskRunner()
     parts = [runner.add(np.ones, n, cost=taking(1, result=1)) for n in range(3)]
