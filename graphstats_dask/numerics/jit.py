@@ -56,9 +56,10 @@ HAS_VECTORS = not numba.config.DISABLE_JIT and _vectors_work(_folder)
 if _folder is not None and not HAS_VECTORS:
     _folder = _folder.with_name(f"{_folder.name}-scalar")
 
-_INLINING = {}
+_INLINING: dict[str, object] = {}
 with suppress(Exception):
-    _INLINING = numba_internals.inlining_options()
+    _INLINING |= numba_internals.inlining_options()
+    _INLINING["pipeline_class"] = numba_internals.step_compiler()
 
 
 def compiled(function: Function) -> Function:

@@ -3,11 +3,12 @@
 The callers in `jit` catch that. So numba's internals are imported where they are used.
 """
 
+import gc
 import hashlib
 import pickle
 import uuid
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +49,22 @@ def use_shared_cache(dispatcher: Any, folder: Path) -> None:
                 if not file.exists():
                     folder.mkdir(parents=True, exist_ok=True)
                     turn.enter_context(locket.lock_file(f"{file}.lock", timeout=LOCK_TIMEOUT))
+            turn.enter_context(_without_garbage_collection())
             return compile_unlocked(signature)
 
     dispatcher._cache, dispatcher.compile = SharedCache(), compile_in_turn
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A compiler makes millions of objects, which the collector would search again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _load(file: Path, context: Any) -> Any:
@@ -89,6 +103,31 @@ def inlining_options() -> dict[str, bool]:
         "_nrt": False,
     }
     return {name: value for name, value in wanted.items() if hasattr(CPUTargetOptions, name)}
+
+
+def step_compiler() -> type:
+    """Return a numba pipeline that leaves a function's machine code to its callers.
+
+    numba optimises each function and turns it into machine code, and then does both again for
+    every function that it is inlined in. For steps within steps, that is over a third of the time.
+    """
+    from numba.core.codegen import JITCodeLibrary
+    from numba.core.compiler import Compiler
+
+    class StepLibrary(JITCodeLibrary):
+        def _optimize_final_module(self) -> None:
+            for function in self._final_module.functions:
+                is_step = b"alwaysinline" in b" ".join(function.attributes).split()
+                if is_step and not function.is_declaration:
+                    function.linkage = "available_externally"  # LLVM's word for "only to inline".
+
+    class StepCompiler(Compiler):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options)
+            with suppress(Exception):
+                self.state.library = StepLibrary(self.state.targetctx.codegen(), "step")
+
+    return StepCompiler
 
 
 def ignore_constants(dispatcher: Any) -> None:
