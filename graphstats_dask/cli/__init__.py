@@ -3,6 +3,8 @@
 Every ``dask`` command imports this module, so a subcommand loads only when it is called.
 """
 
+import atexit
+import gc
 import keyword
 import re
 import shlex
@@ -41,6 +43,16 @@ def without_credentials(place: str) -> str:
     return re.sub(r"://[^/]*@", "://", place)
 
 
+def _spare_the_libraries_from_collection() -> None:
+    """Have Python look for garbage among old objects only rarely, and not at all when it ends.
+
+    Nearly all of those are the libraries' own, and searching them is a fifth of a short command.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 500)
+    atexit.register(gc.freeze)
+
+
 class Commands(click.Group):
     """Loads subcommands on demand, and ends a user's mistake with one message."""
 
@@ -70,6 +82,7 @@ class Commands(click.Group):
         from graphstats_dask.cli.terminal import plain_warnings, use_unicode
 
         use_unicode()
+        _spare_the_libraries_from_collection()
         try:
             with cleaning_up_when_terminated(), plain_warnings():
                 return super().invoke(ctx)

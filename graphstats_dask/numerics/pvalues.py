@@ -95,10 +95,12 @@ def binomial_interval(hits: np.ndarray, trials: int) -> np.ndarray:
 
 
 def false_discovery(p: np.ndarray) -> np.ndarray:
-    """Return Benjamini and Hochberg's adjusted p-values. NaN is no test."""
-    from scipy.stats import false_discovery_control
+    """Return Benjamini and Hochberg's adjusted p-values. NaN is no test.
 
-    adjusted, tested = p.copy(), ~np.isnan(p)
-    if tested.any():
-        adjusted[tested] = false_discovery_control(p[tested])
+    SciPy has this too, but importing its statistics adds a tenth to a short command's time.
+    """
+    n_tests, adjusted = np.count_nonzero(~np.isnan(p)), p.copy()
+    rising = np.argsort(p, axis=None)[:n_tests]  # NaN sorts last.
+    scaled = p.flat[rising] * (n_tests / np.arange(1, n_tests + 1))
+    adjusted.flat[rising] = np.minimum.accumulate(scaled[::-1])[::-1]
     return adjusted

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest, zscore
+from scipy.stats import binomtest, false_discovery_control, zscore
 
 from graphstats_dask.numerics import pvalues
 
@@ -41,3 +41,11 @@ def test_a_family_passes_its_level_on_only_once_it_is_wholly_rejected():
 def test_the_interval_is_clopper_and_pearsons(hits):
     expected = binomtest(hits, 50).proportion_ci()
     np.testing.assert_allclose(pvalues.binomial_interval(np.array(hits), 50), expected, atol=1e-9)
+
+
+@given(st.lists(st.sampled_from([np.nan, 0.01, 1.0]) | st.floats(0, 1), max_size=20))
+def test_the_false_discovery_rate_is_scipys_among_the_tests_that_were_made(values):
+    p = np.array(values, float)
+    expected, tested = p.copy(), ~np.isnan(p)
+    expected[tested] = false_discovery_control(p[tested])
+    np.testing.assert_array_equal(pvalues.false_discovery(p), expected)
