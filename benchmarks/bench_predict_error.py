@@ -13,15 +13,19 @@ import xarray as xr
 import graphstats_dask as gs
 from benchmarks.harness import Row
 from graphstats_dask.numerics.ridge import RELATIVE_ALPHAS
-from graphstats_dask.stats.predict import iterative
+from graphstats_dask.stats.predict import iterative, simplified
 from tests.calibration.backgrounds import DATA, abide, gaussian_at_median
 
 
 def by_both_methods(kernel: xr.DataArray, outcome: np.ndarray, **options) -> list[xr.Dataset]:
     """Return the results of conjugate gradients and of eigendecompositions."""
-    results = []
+    # The test gets as large a share of leading features as in the smallest study that it is for.
+    results, n_leading = [], simplified.N_LEADING * len(kernel) // iterative.MOST_DIRECT_SAMPLES
     for most_direct in (0, len(kernel)):
-        with patch.object(iterative, "MOST_DIRECT_SAMPLES", most_direct):
+        with (
+            patch.object(iterative, "MOST_DIRECT_SAMPLES", most_direct),
+            patch.object(simplified, "N_LEADING", n_leading),
+        ):
             results.append(gs.predict(kernel, outcome, n_repeats=1, **options).compute())
     return results
 

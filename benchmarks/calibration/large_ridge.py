@@ -10,13 +10,16 @@ import numpy as np
 
 import graphstats_dask as gs
 from graphstats_dask.numerics.iterative_ridge import Stopping
-from graphstats_dask.stats.predict import iterative, jobs
+from graphstats_dask.stats.predict import converged, iterative, simplified
 from tests.calibration import prediction
 from tests.calibration.backgrounds import abide, gaussian_at_median
 from tests.calibration.cases import standard
 
+# With all 128 leading features, so small a study would leave the simplified fit little to simplify.
+N_LEADING = 12
 CASES = [
     "The same on logarithms, N = 200",
+    "Sites as strata, motion and age, N = 150",
     "Twins with 2 scans each, and age",
     "CBT, sites left out, motion and age, N = 120",
 ]
@@ -38,13 +41,12 @@ def main(n_studies: int = 1000) -> None:
     cbt = gs.cbt
     with (
         patch.object(iterative, "MOST_DIRECT_SAMPLES", 0),
-        # Neither of these two changes a p-value. They save time.
-        patch.object(iterative, "VECTORS_AT_A_TIME", 10_000),
-        patch.object(jobs, "CONVERGED", Stopping(1, 0.0)),
+        patch.object(simplified, "N_LEADING", N_LEADING),
+        patch.object(converged, "CONVERGED", Stopping(1, 0.0)),  # No p-value rests on this fit.
         patch.object(prediction, "PERMUTATIONS", 19),
         patch.object(gs, "cbt", lambda *args, **given: cbt(*args, classifier="ridge", **given)),
     ):
-        print(f"Power with conjugate gradients: {power(n_studies // 2, 1):.3f}", flush=True)
+        print(f"Power with the simplified fit: {power(n_studies // 2, 1):.3f}", flush=True)
         for name in CASES:
             print(f"{name}: level {prediction.rejection_rate(name, n_studies):.3f}", flush=True)
 

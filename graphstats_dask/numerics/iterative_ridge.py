@@ -13,104 +13,17 @@ result to `FoldSolver.advance`, until that returns a `Solution`. Targets are row
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from graphstats_dask.numerics import regression
-from graphstats_dask.numerics.ridge import RELATIVE_ALPHAS, Tuned, choose_penalty
+from graphstats_dask.numerics.ridge import RELATIVE_ALPHAS, Solution, Tuned, choose_penalty
+from graphstats_dask.numerics.sparse_split import SparseSplit
 
 # Each Lanczos vector is made orthogonal to so many of the first ones. For that many steps, rounding
 # errors do not grow. After them they can delay convergence, but do not change its limit.
 KEPT_VECTORS = 8
 N_PROBES = 8  # random vectors, which estimate the mean eigenvalue (Hutchinson 1990)
-
-
-@dataclass(frozen=True)
-class SparseSplit:
-    """A training set and a test set, with the regression on strata and covariates in the first.
-
-    Unlike `ridge.Split`, it has no column for a stratum, so thousands of them cost nothing.
-    """
-
-    train: np.ndarray  # the samples' positions
-    test: np.ndarray
-    stratum: np.ndarray  # of all samples
-    columns: np.ndarray  # (sample, column): the covariates
-    whitening: np.ndarray  # makes those orthonormal in the training set, once centred in strata
-
-    @classmethod
-    def of(
-        cls, train: np.ndarray, test: np.ndarray, stratum: np.ndarray, covariates: np.ndarray
-    ) -> "SparseSplit":
-        varying = covariates[:, np.ptp(covariates[train], axis=0) > 1e-9]
-        standardised = (varying - varying[train].mean(axis=0)) / varying[train].std(axis=0)
-        whitening = _whitening(standardised[train], stratum[train], 1e-11 * len(train))
-        columns = standardised @ whitening
-        # A second round removes the rounding errors that nearly collinear columns leave.
-        return cls(train, test, stratum, columns, _whitening(columns[train], stratum[train], 1e-9))
-
-    def inner(self, is_tested: np.ndarray) -> "SparseSplit":
-        """Return the split of this one's training set, for a mask of those samples."""
-        train, test = self.train[~is_tested], self.train[is_tested]
-        whitening = _whitening(self.columns[train], self.stratum[train], 1e-9)
-        return SparseSplit(train, test, self.stratum, self.columns, whitening)
-
-    @property
-    def n_fitted(self) -> int:
-        """The number of intercepts and slopes."""
-        return len(np.unique(self.stratum[self.train])) + self.whitening.shape[1]
-
-    def fitted(self, train_values: np.ndarray) -> np.ndarray:
-        """Return the values of all samples, as the strata and covariates predict them."""
-        means = self._stratum_means(train_values)
-        centred = self.padded(train_values - means.take(self.train, axis=1))
-        slopes = centred @ self.columns @ self.whitening @ self.whitening.T
-        along_columns = slopes @ self.columns.T
-        return means + along_columns - self._stratum_means(along_columns.take(self.train, axis=1))
-
-    def baseline(self, train_values: np.ndarray) -> np.ndarray:
-        return self.fitted(train_values).take(self.test, axis=1)
-
-    def residuals(self, train_values: np.ndarray) -> np.ndarray:
-        return train_values - self.fitted(train_values).take(self.train, axis=1)
-
-    def padded(self, train_values: np.ndarray) -> np.ndarray:
-        """Return the values along all samples, with zeros outside the training set."""
-        values = np.zeros((len(train_values), len(self.stratum)))
-        values[:, self.train] = train_values
-        return values
-
-    def without_new_intercepts(self, test_values: np.ndarray) -> np.ndarray:
-        """Return values ``(..., test sample)`` centred in each stratum that has no training set."""
-        is_new = ~np.isin(self.stratum[self.test], self.stratum[self.train])
-        if not is_new.any():
-            return test_values
-        codes = np.unique(self.stratum[self.test][is_new], return_inverse=True)[1]
-        rows = test_values.reshape(-1, len(self.test)).copy()
-        rows[:, is_new] = regression.centred_within(rows[:, is_new].T, codes).T
-        return rows.reshape(test_values.shape)
-
-    def _stratum_means(self, train_values: np.ndarray) -> np.ndarray:
-        """Return the training mean of each sample's stratum."""
-        codes, n_train = self.stratum[self.train], len(self.train)
-        sizes = np.bincount(codes, minlength=self.stratum.max() + 1)
-        averaging = 1 / sizes[codes], codes, np.arange(n_train + 1)
-        means = train_values @ sparse.csr_array(averaging, shape=(n_train, len(sizes)))
-        # A new stratum gets the average that `ridge.Split` gives it: by the indicators' variances.
-        weights = sizes * np.maximum(n_train - sizes, 1)
-        means[:, sizes == 0] = (means @ weights / weights.sum())[:, None]
-        return means.take(self.stratum, axis=1)
-
-
-def _whitening(columns: np.ndarray, stratum: np.ndarray, smallest: float) -> np.ndarray:
-    """Return the matrix that makes the columns orthonormal, once they are centred in the strata."""
-    centred = regression.centred_within(columns, np.unique(stratum, return_inverse=True)[1])
-    sums_of_squares, directions = np.linalg.eigh(centred.T @ centred)
-    kept = sums_of_squares > smallest
-    return directions[:, kept] / np.sqrt(sums_of_squares[kept])
 
 
 class Lanczos(NamedTuple):
@@ -134,18 +47,33 @@ class Lanczos(NamedTuple):
 
     @classmethod
     def start(cls, split: SparseSplit, targets: np.ndarray) -> "Lanczos":
+        """Return the state before the first step, whose vector is R y at length 1."""
         train_targets = targets.take(split.train, axis=1)
         fitted = split.fitted(train_targets)
         residuals = train_targets - fitted.take(split.train, axis=1)
         vector, length = _normalised(residuals, 1e-13 * _lengths(train_targets))
-        baseline, zero, one = fitted.take(split.test, axis=1), np.zeros(1), np.ones(1)
-        return cls(split, baseline, length, vector, zero, (), zero, one, length, zero, zero)
+        zero = np.zeros(1)  # The first step broadcasts it to each field's shape.
+        return cls(
+            split,
+            baseline=fitted.take(split.test, axis=1),
+            length=length,
+            vector=vector,
+            previous=zero,
+            kept=(),
+            off_diagonal=zero,
+            pivot=np.ones(1),
+            remainder=length,
+            direction=zero,
+            added=zero,
+        )
 
     def advance(self, product: np.ndarray, alphas: np.ndarray) -> "Lanczos":
         """Return the state one step on, from the kernel times ``vector``, along all samples."""
         split, vector = self.split, self.vector
+        # The next vector is what the earlier ones, the strata and the covariates leave of K v.
         following = product.take(split.train, axis=1)
-        rounding, diagonal = 1e-7 * _lengths(following), np.vecdot(vector, following)[:, None]
+        rounding = 1e-7 * _lengths(following)
+        diagonal = np.vecdot(vector, following)[:, None]
         following -= diagonal * vector + self.off_diagonal * self.previous
         for earlier in self.kept:
             following -= np.vecdot(earlier, following)[:, None] * earlier
@@ -153,6 +81,7 @@ class Lanczos(NamedTuple):
         following -= fitted.take(split.train, axis=1)
         following, off_diagonal = _normalised(following, rounding)
 
+        # The next row of L D Lᵀ, and the term that it adds to the predictions, at each penalty.
         pivot = diagonal + alphas[:, None, None] - self.off_diagonal**2 / self.pivot
         test_product = product.take(split.test, axis=1) - fitted.take(split.test, axis=1)
         direction = (test_product - self.off_diagonal * self.direction) / pivot
@@ -182,17 +111,6 @@ def _normalised(rows: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.
     lengths = _lengths(rows)
     is_real = lengths > rounding
     return rows / np.where(is_real, lengths, np.inf), lengths * is_real
-
-
-class Solution(NamedTuple):
-    """What is kept of one outer fold on one kernel."""
-
-    test: np.ndarray  # the samples' positions
-    baseline: np.ndarray  # (target, test sample)
-    tuned: Tuned
-    error: np.ndarray  # (target,): of the chosen penalty, in the inner folds
-    is_constant: bool
-    is_converged: bool
 
 
 class Stopping(NamedTuple):
@@ -245,11 +163,8 @@ class FoldSolver(NamedTuple):
         """
         alphas = self.alphas
         if not self.n_steps:
-            products, times_probes, probes = (
-                products[:-N_PROBES],
-                products[-N_PROBES:],
-                self._probes(),
-            )
+            products, times_probes = np.split(products, [-N_PROBES])
+            probes = self._probes()
             mean_eigenvalue = np.vdot(probes, times_probes) / np.vdot(probes, probes)
             if alphas is None:
                 alphas = RELATIVE_ALPHAS[::-1] * max(mean_eigenvalue, negligible)
@@ -266,6 +181,7 @@ class FoldSolver(NamedTuple):
         return solver
 
     def _probes(self) -> np.ndarray:
+        """Return random rows z, for which z K zᵀ / z zᵀ estimates the mean eigenvalue."""
         split = self.outer.split
         noise = np.random.default_rng(0).normal(size=(N_PROBES, len(split.train)))
         return split.padded(split.residuals(noise))
@@ -284,8 +200,6 @@ class FoldSolver(NamedTuple):
 
         The smallest penalties converge most slowly, and so hold nothing up unless they are of use.
         """
-        if not tolerance:
-            return False
         next_smaller = np.minimum(self._choice()[0] + 1, len(self.outer.added) - 1)
         return all(own.is_converged(next_smaller, tolerance) for own in (self.outer, *self.inner))
 
@@ -295,9 +209,9 @@ class FoldSolver(NamedTuple):
         added = outer.added[penalty, np.arange(len(penalty))]
         tuned = Tuned(added, self.alphas[penalty], np.zeros_like(penalty))
         is_converged = outer.is_converged(penalty, tolerance)
-        return Solution(outer.split.test, outer.baseline, tuned, error, False, is_converged)
+        return Solution(outer.split.test, outer.baseline, tuned, error, is_converged=is_converged)
 
     def _constant_solution(self, alpha: float) -> Solution:
         outer, zeros = self.outer, np.zeros(len(self.targets))
         tuned = Tuned(np.zeros_like(outer.baseline), zeros + alpha, zeros.astype(int))
-        return Solution(outer.split.test, outer.baseline, tuned, zeros, True, True)
+        return Solution(outer.split.test, outer.baseline, tuned, zeros, is_constant=True)

@@ -116,9 +116,7 @@ def _run_chain(
             start, n_blocks, length = pools[pool, 0], pools[pool, 1], pools[pool, 2]
             state = fill_partners(state, pairing, n_blocks)
             pairing[0] = start
-            for block in range(
-                1, n_blocks
-            ):  # The blocks' starts replace the partners.
+            for block in range(1, n_blocks):  # The blocks' starts replace the partners.
                 other = np.uint64(pairing[np.uint64(block)])
                 pairing[np.uint64(block)] = pairing[other]
                 pairing[other] = start + block * length

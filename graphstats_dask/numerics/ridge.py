@@ -11,6 +11,7 @@ groups. `stats.predict.definition` has the same model written plainly.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -161,6 +162,17 @@ class Tuned:
     added: np.ndarray  # (target, test sample)
     alpha: np.ndarray  # (target,)
     candidate: np.ndarray
+
+
+class Solution(NamedTuple):
+    """What a large study keeps of one outer fold on one candidate kernel."""
+
+    test: np.ndarray  # the samples' positions
+    baseline: np.ndarray  # (target, test sample)
+    tuned: Tuned
+    error: np.ndarray  # (target,): of the chosen penalty, in the inner folds
+    is_constant: bool = False
+    is_converged: bool = True
 
 
 def tune_and_predict(

@@ -72,7 +72,7 @@ class ModelSettings:
     alpha: list[float]  # empty for the default penalties
     tuning: str | None
     solver_tolerance: float | None  # only of ridge regression by conjugate gradients
-    n_tested_steps: int | None
+    n_leading_features: int | None
     classifier: str
     class_weight: str | None
     estimator: str | None
@@ -93,7 +93,7 @@ class ModelSettings:
             alpha=_list(attrs, "alpha"),
             tuning=attrs.get("tuning") or None,
             solver_tolerance=attrs.get("solver_tolerance"),
-            n_tested_steps=attrs.get("n_tested_steps"),
+            n_leading_features=attrs.get("n_leading_features"),
             C=_list(attrs, "C"),
             classifier=attrs.get("classifier", "svm"),
             class_weight=attrs.get("class_weight") or None,

@@ -126,11 +126,12 @@ def _tuning(tests: ResultView, model: ModelSettings) -> Iterator[str]:
 
 
 def _null(tests: ResultView, model: ModelSettings) -> str:
-    if model.n_tested_steps:
-        tuned = " and chose its penalty on one in five of the inner folds" if model.tuning else ""
+    if model.n_leading_features:
+        tuned = ". One in five of the inner folds chose its penalty" if model.tuning else ""
         return (
-            "The test compared a shortened fit on the folds of the first repeat, which took "
-            f"{model.n_tested_steps} steps{tuned}. All of it was done alike for the observed "
+            "The test compared a simplified fit on the folds of the first repeat, which solved the "
+            f"regression exactly for {model.n_leading_features} leading features of the kernel "
+            f"and gave all others one weight{tuned}. All of it was done alike for the observed "
             "values and under each permutation."
         )
     draw = "sign flip" if tests.settings.flips_signs else "permutation"

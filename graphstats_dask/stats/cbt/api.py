@@ -125,7 +125,7 @@ def cbt(
         ``"ridge"`` is the kernel ridge regression of `predict`, on the groups' indicators. It is
         far quicker in a large study, and takes 50,000 samples where the SVM takes 10,000. Its
         adaptive null compares the means of the first 10 repeats. Above 3,000 samples every null
-        compares shortened fits of the first repeat, as that of `predict` does.
+        compares simplified fits of the first repeat, as that of `predict` does.
     select : str or list of str, optional
         Dimensions of the kernel that are chosen along with C, in the inner folds.
     folds : str or array_like, optional

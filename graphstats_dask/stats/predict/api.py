@@ -75,7 +75,7 @@ def predict(
     training set chooses its own penalty, and does so again under every permutation.
 
     Above 3,000 samples the model is solved by conjugate gradients, on a kernel that is spread over
-    the workers. Inner folds then always choose the penalty, and the test compares shortened fits
+    the workers. Inner folds then always choose the penalty, and the test compares simplified fits
     of the first repeat, for the outcome as for each permutation.
 
     Parameters

@@ -1,44 +1,30 @@
 """Cross-validated ridge regression in a study that is too large for eigendecompositions.
 
-The model is the same, but `numerics.iterative_ridge` solves it, from products with a kernel that no
-worker has to hold. A job is a few repeats, or a few draws, whose folds all share each product.
-Jobs are independent, so they fill any number of workers.
+The model is the same, but it is solved from products with a kernel that no worker has to hold
+(`panels`). This file cuts the work into jobs, each of a few repeats or of some draws (`jobs`).
 
-The reported predictions are solved until they converge. The null cannot afford that, and does not
-need it: a draw without an effect chooses a large penalty, which converges within a few steps. So
-the test has a shortened fit, with a fixed number of steps and one inner fold. It ranks the
-shortened fit of the observed outcome among those of the draws, and so treats them all alike.
+The reported predictions are solved until they converge, which takes dozens of products
+(`converged`). The null cannot afford that. So the test has a simplified fit, which takes one
+(`simplified`). It ranks the simplified fit of the observed outcome among those of the draws, and
+so treats them all alike.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from graphstats_dask.design.cross_validation import OBSERVED, NestedCV
 from graphstats_dask.errors import InputError
-from graphstats_dask.execution.checkpoint import NUMERICS_VERSION, Checkpoint
-from graphstats_dask.execution.cost import FREE, Cost
 from graphstats_dask.execution.digest import digest
 from graphstats_dask.execution.tasks import DaskRunner, EagerRunner, TaskResult
-from graphstats_dask.numerics.iterative_ridge import KEPT_VECTORS
-from graphstats_dask.stats.predict.jobs import (
-    CONVERGED,
-    SHORTENED,
-    USUAL_STEPS,
-    FoldGroup,
-    Job,
-    Question,
-    Score,
-    ridge_job,
-)
-from graphstats_dask.stats.predict.panels import PanelKernels
+from graphstats_dask.stats.predict import converged, jobs, simplified
+from graphstats_dask.stats.predict.jobs import Job, Question, Score
+from graphstats_dask.stats.predict.panels import PanelKernel, PanelKernels
 from graphstats_dask.stats.predict.regressors import Ridge
 
 MOST_DIRECT_SAMPLES = 3_000  # A larger study takes this method.
-VECTORS_AT_A_TIME = 120  # enough for a matrix product to reach its speed
 MAX_TASKS = 500_000
 MAX_PENALTIES = 50
 
@@ -69,8 +55,8 @@ def solver_attrs(regressor: Ridge) -> dict[str, Any]:
         return {"solver": "eigendecomposition"}
     return {
         "solver": "conjugate gradients",
-        "solver_tolerance": CONVERGED.tolerance,
-        "n_tested_steps": SHORTENED.most_steps,
+        "solver_tolerance": converged.CONVERGED.tolerance,
+        "n_leading_features": simplified.N_LEADING,
         "n_tested_repeats": 1,
     }
 
@@ -88,108 +74,92 @@ class IterativeFits:
 
     def observed(self, score: Score, n_repeats: int) -> TaskResult:
         """Return the scores of the converged fits, with a row for each repeat."""
-        n_inner = self.question.cv.n_inner if self.regressor.has_choice else 0
-        repeats = self._in_parts(n_repeats, n_inner)
-        alphas = self.regressor.alphas
-        return self._scores(
-            score, [Job(own, (OBSERVED,), False, n_inner, alphas) for own in repeats]
-        )
+        runner, question, regressor = self.runner, self.question, self.regressor
+        n_vectors = question.cv.n_outer * converged.n_fold_vectors(question, regressor)
+        parts = _in_parts(n_repeats, converged.VECTORS_AT_A_TIME // n_vectors)
+
+        def scores_of(job: Job, saved: TaskResult | None) -> TaskResult:
+            groups = converged.fold_groups(self.kernels, question, regressor, job)
+            args = self._kernel_lists, self.shared_question, regressor, groups, score, job, saved
+            if not self._is_one_panel:
+                return converged.converged_job(runner, *args)
+            cost = converged.cost_as_one_task(groups, regressor.n_candidates)
+            return runner.add(converged.converged_job, EagerRunner(), *args, cost=cost)
+
+        only_observed = range(OBSERVED, OBSERVED + 1)
+        return self._run(score, scores_of, [Job(repeats, only_observed) for repeats in parts])
 
     def tested(self, score: Score, n_permutations: int) -> TaskResult:
-        """Return the scores of the shortened fits of the first repeat. Row 0 is the observed."""
-        n_inner, alphas = int(self.regressor.has_choice), self.regressor.alphas
-        draws = self._in_parts(1 + n_permutations, n_inner)
-        return self._scores(score, [Job((0,), own, True, n_inner, alphas) for own in draws])
+        """Return the scores of the simplified fits of the first repeat. Row 0 is the observed."""
+        runner, question, regressor = self.runner, self.question, self.regressor
+        groups, models = simplified.set_up(
+            runner, self.kernels, self._candidates, question, self.shared_question, regressor
+        )
+        parts = _in_parts(1 + n_permutations, simplified.TARGETS_AT_A_TIME // question.n_outputs)
 
-    def _in_parts(self, count: int, n_inner: int) -> list[tuple[int, ...]]:
-        """Return the numbers of so many repeats or draws, in parts that each fill a product."""
-        n_folds = min(self.question.cv.n_outer, 5)  # More folds are solved in several groups.
-        size = max(VECTORS_AT_A_TIME // (n_folds * (1 + n_inner) * self.question.n_outputs), 1)
-        return [tuple(range(start, min(start + size, count))) for start in range(0, count, size)]
+        def scores_of(job: Job, saved: TaskResult | None) -> TaskResult:
+            costs = simplified.job_costs(self.kernels, question, regressor, job)
+            args = self._kernel_lists, self.shared_question, groups, models, costs, score, job
+            return runner.steps(simplified.simplified_job, *args, saved, small=self._is_one_panel)
 
-    def _scores(self, score: Score, jobs: list[Job]) -> TaskResult:
-        runner, candidates = self.runner, self.kernels.of_each_test[self.test]
-        is_one_panel = len(self.kernels.shapes) == 1
-        n_tasks = len(self._groups(jobs[0])) * jobs[0].stopping.most_steps * len(candidates)
-        n_tasks = 1 if is_one_panel else n_tasks * (2 + len(self.kernels.shapes))
-        self._check_size(n_tasks * len(jobs))
+        return self._run(score, scores_of, [Job(range(1), draws) for draws in parts])
 
-        folder = None
-        if runner.checkpoint:
-            parts = [part for own in candidates for part in (*own.panels, own.origin)]
-            contents = [runner.add(digest, part) for part in parts]
-            folder = runner.add(_folder, score, self.shared_question.key, contents)
-        results, places = [], runner.shared(self.question.places)
-        for job in jobs:
-            saved = folder and runner.add(_saved_scores, runner.checkpoint, folder, job)
-            groups = self._groups(job)
-            kernels = [[own.panels, own.origin] for own in candidates]
-            args = kernels, self.shared_question, places, job, groups, score, saved
-            if is_one_panel:
-                cost = self._as_one_task(job, groups)
-                result = runner.add(ridge_job, EagerRunner(), *args, cost=cost)
+    @property
+    def _candidates(self) -> list[PanelKernel]:
+        return self.kernels.of_each_test[self.test]
+
+    @property
+    def _kernel_lists(self) -> list[list[Any]]:
+        """The candidates as plain lists, which is where a runner looks for earlier tasks."""
+        return [list(kernel) for kernel in self._candidates]
+
+    @property
+    def _is_one_panel(self) -> bool:
+        return len(self.kernels.sizes) == 1
+
+    def _run(
+        self,
+        score: Score,
+        scores_of: Callable[[Job, TaskResult | None], TaskResult],
+        all_jobs: list[Job],
+    ) -> TaskResult:
+        """Return the joined ``scores_of`` each job, which is given what a checkpoint has of it."""
+        runner, folder, results = self.runner, self._checkpoint_folder(score), []
+        for job in all_jobs:
+            n_tasks = len(runner.tasks)
+            if folder is None:
+                results.append(scores_of(job, None))
             else:
-                result = ridge_job(runner, *args)
-            if folder:
-                result = runner.add(_save_scores, runner.checkpoint, folder, job, result, saved)
-            results.append(result)
+                place = runner.checkpoint, folder, job
+                saved = runner.add(jobs.saved_scores, *place)
+                results.append(runner.add(jobs.save_scores, *place, scores_of(job, saved), saved))
+            if len(results) == 1:
+                self._check_size(n_tasks + (len(runner.tasks) - n_tasks) * len(all_jobs))
         return runner.add(_join_scores, results)
 
-    def _check_size(self, n_new_tasks: int) -> None:
-        n_samples = self.kernels.n_samples
-        if len(self.runner.tasks) + n_new_tasks > MAX_TASKS:
+    def _checkpoint_folder(self, score: Score) -> TaskResult | None:
+        if not self.runner.checkpoint:
+            return None
+        parts = [part for own in self._candidates for part in (*own.panels, own.origin)]
+        contents = [self.runner.add(digest, part) for part in parts]
+        args = score, self.shared_question.key, self.regressor.alphas, contents
+        return self.runner.add(jobs.checkpoint_folder, *args)
+
+    def _check_size(self, n_tasks: int) -> None:
+        if n_tasks > MAX_TASKS:
             raise InputError(
-                f"Ridge regression on {n_samples:,} samples would take over {MAX_TASKS:,} tasks, "
-                "which is too many for Dask. Lower n_repeats (--repeats), as a few are enough in "
-                "so large a study, and n_permutations (--permutations), or run fewer outcomes or "
-                "kernels at once."
+                f"Ridge regression on {self.kernels.n_samples:,} samples would take over "
+                f"{MAX_TASKS:,} tasks, which is too many for Dask. Lower n_repeats (--repeats), as "
+                "a few are enough in so large a study, and n_permutations (--permutations), or run "
+                "fewer outcomes or kernels at once."
             )
 
-    def _groups(self, job: Job) -> list[FoldGroup]:
-        n_per_fold = len(job.draws) * self.question.n_outputs * (1 + job.n_inner)
-        size = max(VECTORS_AT_A_TIME // n_per_fold, 1)
-        folds = tuple(product(job.repeats, range(self.question.cv.n_outer)))
-        parts = [folds[first : first + size] for first in range(0, len(folds), size)]
-        return [self._group(own, len(own) * n_per_fold) for own in parts]
 
-    def _group(self, folds: tuple[tuple[int, int], ...], n_vectors: int) -> FoldGroup:
-        n_samples, n_penalties = self.kernels.n_samples, self.regressor.n_penalties
-        n_values, n_columns = n_samples * n_vectors, 4 * self.question.cv.design.covariates.shape[1]
-        # For each value, its share of the Lanczos vectors and of two arrays for each penalty.
-        n_held = (0.75 * (KEPT_VECTORS + 2) + 0.4 * n_penalties) * n_values
-        advance = Cost(
-            products=6 * n_columns * n_values,
-            steps=(25 + n_penalties) * n_values,
-            scratch=8 * 2 * n_values,
-            result=8 * (n_held + len(folds) * n_samples * n_columns),
-        )
-        panels = range(len(self.kernels.shapes))
-        products = [self.kernels.product_cost(panel, n_vectors) for panel in panels]
-        return FoldGroup(folds, Cost(steps=4 * n_values, result=8 * n_values), products, advance)
-
-    def _as_one_task(self, job: Job, groups: list[FoldGroup]) -> Cost:
-        n_steps = min(job.stopping.most_steps, USUAL_STEPS) + 1  # The start takes about a step.
-        step = self.regressor.n_candidates * sum((group.work_of_step for group in groups), FREE)
-        scratch = 1.4 * groups[0].advance.result + 4 * groups[0].vectors.result
-        return replace(n_steps * step, scratch=scratch)
+def _in_parts(count: int, size: int) -> list[range]:
+    """Return the numbers below ``count``, in parts of this size, or one by one if that is 0."""
+    size = max(size, 1)
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _join_scores(scores: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(scores)
-
-
-def _folder(score: Score, question: str, panels: list[str]) -> str:
-    """Return where the checkpoint keeps the jobs of this question on these panels."""
-    return f"ridge-job-{digest(NUMERICS_VERSION, score.__name__, question, panels)}"
-
-
-def _saved_scores(checkpoint: Checkpoint, folder: str, job: Job) -> np.ndarray | None:
-    return checkpoint.read(f"{folder}/{digest(job)}")
-
-
-def _save_scores(
-    checkpoint: Checkpoint, folder: str, job: Job, scores: np.ndarray, saved: np.ndarray | None
-) -> np.ndarray:
-    if saved is None:
-        checkpoint.write(f"{folder}/{digest(job)}", scores)
-    return scores

@@ -58,6 +58,7 @@ class Outcomes:
     names: list[str] | None  # None for a single outcome that was not in a list
     everyone: Study  # the samples that have any outcome
     sites: Sites | None  # theirs
+    shared_cv: NestedCV  # of everyone
 
     @property
     def dimension(self) -> dict[Any, int]:
@@ -131,11 +132,14 @@ def resolve_outcomes(
                 f"No sample of {format_list(lacking)} has {study.names['labels']}, but other "
                 "outcomes are known there. Predict it on its own, or leave those samples out."
             )
-        each.append(_outcome(study, cv, everyone, shared_cv))
+        places = np.searchsorted(everyone.ids, study.ids)  # Both are in the order of their IDs.
+        each.append(_outcome(cv, places, shared_cv, everyone.rows))
+        _check_outcome(each[-1], study.names["labels"])
     all_names = everyone.names.copy()
     all_names["labels"] = ", ".join(names)
     is_one = len(columns) == 1 and not _is_a_list(outcome, len(table.ids))
-    return Outcomes(each, None if is_one else names, replace(everyone, names=all_names), sites)
+    everyone = replace(everyone, names=all_names)
+    return Outcomes(each, None if is_one else names, everyone, sites, shared_cv)
 
 
 def _is_a_list(outcome: ColumnsLike, n_samples: int) -> bool:
@@ -164,12 +168,29 @@ def _held_out(array: xr.DataArray, study: Study, holdout: Mapping[str, Any]) -> 
     return held_out(array, study, holdout)
 
 
-def _outcome(study: Study, cv: NestedCV, everyone: Study, shared_cv: NestedCV) -> Outcome:
-    places = np.searchsorted(everyone.ids, study.ids)  # Both are in the order of their IDs.
+def _outcome(cv: NestedCV, places: np.ndarray, shared_cv: NestedCV, rows: np.ndarray) -> Outcome:
+    """Return the outcome of the samples at ``places`` among everyone, who lie at ``rows``."""
     permuted = places
     if cv.held_out is not None and shared_cv.held_out is not None:
-        permuted = np.searchsorted(everyone.ids[shared_cv.held_out], study.ids[cv.held_out])
+        permuted = np.searchsorted(np.flatnonzero(shared_cv.held_out), places[cv.held_out])
     null = OutcomeNull(cv.permuted_design, shared_cv.permuted_design, permuted, cv.seed)
+    assert cv.design.outcome is not None
+    return Outcome(cv.design.outcome, rows[places], places, cv.without_labels(), null)
+
+
+def outcome_from_values(values: np.ndarray, shared_cv: NestedCV, rows: np.ndarray) -> Outcome:
+    """Return the outcome that has these values for everyone, with NaN for those who lack it."""
+    places = np.flatnonzero(~np.isnan(values))
+    design = replace(shared_cv.design, outcome=values).take(places)
+    held_out, site = (
+        None if own is None else own[places] for own in (shared_cv.held_out, shared_cv.site)
+    )
+    cv = replace(shared_cv, design=design, held_out=held_out, site=site)
+    return _outcome(cv, places, shared_cv, rows)
+
+
+def _check_outcome(outcome: Outcome, name: str) -> None:
+    null = outcome.null
     if (
         len(null.design) <= MOST_FITTED_HERE
         and null.flips_signs
@@ -179,7 +200,4 @@ def _outcome(study: Study, cv: NestedCV, everyone: Study, shared_cv: NestedCV) -
             f"The {len(null.design)} samples that are scored are too few for the covariates and "
             "strata. Use fewer of those, or hold out more samples."
         )
-    blind = cv.without_labels()
-    check_training_sets(blind, study.names["labels"])
-    assert study.design.outcome is not None
-    return Outcome(study.design.outcome, study.rows, places, blind, null)
+    check_training_sets(outcome.cv, name)

@@ -18,7 +18,7 @@ from graphstats_dask.errors import InputError
 from graphstats_dask.execution.cost import Cost
 from graphstats_dask.kernels.batch import Batch
 from graphstats_dask.numerics import regression, ridge
-from graphstats_dask.numerics.iterative_ridge import SparseSplit
+from graphstats_dask.numerics.sparse_split import SparseSplit
 from graphstats_dask.stats.model_input import are_all_alike, at_mean_covariates, fitted_copy
 from graphstats_dask.stats.results import check_kernel_block
 

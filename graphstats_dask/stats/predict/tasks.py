@@ -15,7 +15,7 @@ from graphstats_dask.stats.model_input import ModelInput
 from graphstats_dask.stats.predict.iterative import IterativeFits, IterativeRidge
 from graphstats_dask.stats.predict.jobs import Repeat
 from graphstats_dask.stats.predict.options import PredictOptions
-from graphstats_dask.stats.predict.outcomes import Outcome, Outcomes
+from graphstats_dask.stats.predict.outcomes import Outcome, Outcomes, outcome_from_values
 from graphstats_dask.stats.predict.panels import kernel_panels
 from graphstats_dask.stats.predict.regressors import Fold, Predictions, Regressor
 from graphstats_dask.stats.predict.scoring import (
@@ -39,10 +39,12 @@ def prediction_tests(
     options: PredictOptions,
 ) -> TaskResult:
     """Return the task that gives the variables of each outcome's test on each input."""
-    shared, n_samples = list(map(runner.shared, outcomes.each)), len(outcomes.everyone.ids)
+    n_samples = len(outcomes.everyone.ids)
     if isinstance(regressor, IterativeRidge):
+        shared = [_made_on_workers(runner, outcome, outcomes) for outcome in outcomes.each]
         found = _iterative_tests(runner, given, regressor, outcomes, shared, options)
     else:
+        shared = list(map(runner.shared, outcomes.each))
         found = _direct_tests(runner, given, regressor, outcomes.each, shared, options)
     tests, n_values = {}, options.n_repeats * n_samples
     describing = Cost(steps=100 * n_values, scratch=64 * n_values, result=16 * n_values)
@@ -59,6 +61,22 @@ def prediction_tests(
     return runner.add(
         summarise_predictions, ordered, shared, options.n_repeats, n_samples, cost=cost
     )
+
+
+def _made_on_workers(runner: DaskRunner, outcome: Outcome, outcomes: Outcomes) -> TaskResult:
+    """Return the outcome, from its values and the design that all outcomes share.
+
+    Each one's own design would take twenty times the room in the graph. It is sent only if it is no
+    part of everyone's, as when none of its samples has some category of a covariate.
+    """
+    values = np.full(len(outcomes.everyone.ids), np.nan)
+    values[outcome.places] = outcome.values
+    parts = values, outcomes.shared_cv, outcomes.everyone.rows
+    if digest(outcome_from_values(*parts)) != digest(outcome):
+        return runner.shared(outcome)
+    n_bytes = 2 * outcome.cv.design.covariates.nbytes + 20 * values.nbytes
+    cost = Cost(steps=500 * len(values), result=n_bytes)
+    return runner.add(outcome_from_values, *map(runner.shared, parts), cost=cost)
 
 
 def _direct_tests(
@@ -113,6 +131,7 @@ def _iterative_tests(
 ) -> Iterator[Test]:
     kernels = kernel_panels(runner, given, outcomes.everyone.rows)
     for number, outcome in enumerate(outcomes.each):
+        # The null's regression has some 40 curves, steps and products for each covariate.
         n_values = len(outcome.rows) * 40 * outcome.cv.design.covariates.shape[1]
         cost = Cost(products=4000 * n_values, scratch=32 * n_values, result=8 * n_values)
         for position in range(given.n_tests):

@@ -1,5 +1,6 @@
 """The method of large studies, forced on small ones, whose kernels are cut into many panels."""
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,11 +12,13 @@ from sklearn.linear_model import Ridge
 import graphstats_dask as gs
 from graphstats_dask.design.design import Design
 from graphstats_dask.kernels import blocks
-from graphstats_dask.numerics.iterative_ridge import SparseSplit, Stopping
+from graphstats_dask.numerics import simplified_ridge
+from graphstats_dask.numerics.iterative_ridge import FoldSolver, Stopping
 from graphstats_dask.numerics.ridge import Split
+from graphstats_dask.numerics.sparse_split import SparseSplit
 from graphstats_dask.stats.cbt import api as cbt_api
-from graphstats_dask.stats.predict import iterative, jobs, panels
-from graphstats_dask.stats.predict.definition import nested_cv_predictions
+from graphstats_dask.stats.predict import converged, iterative, panels, simplified
+from graphstats_dask.stats.predict.definition import nested_cv_predictions, ridge_weights
 
 N = 60
 ALPHAS = [0.03, 0.3, 3, 30]
@@ -30,14 +33,16 @@ GRAPHS = gs.as_connectomes(FEATURES, score=SCORE, noise=NOISE, age=AGE, centre=C
 @pytest.fixture(autouse=True)
 def iterative_at_any_size(monkeypatch):
     monkeypatch.setattr(iterative, "MOST_DIRECT_SAMPLES", 0)
-    monkeypatch.setattr(jobs, "CONVERGED", Stopping(40, 1e-5))
+    monkeypatch.setattr(converged, "CONVERGED", Stopping(40, 1e-5))
+    monkeypatch.setattr(simplified, "N_LEADING", 6)
 
 
 def cut_into_panels(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK", 25)
     monkeypatch.setattr(panels, "BLOCKS_IN_PANEL", 4)
     monkeypatch.setattr(panels, "ROWS_AT_A_TIME", 7)
-    monkeypatch.setattr(iterative, "VECTORS_AT_A_TIME", 30)
+    monkeypatch.setattr(converged, "VECTORS_AT_A_TIME", 30)
+    monkeypatch.setattr(simplified, "TARGETS_AT_A_TIME", 5)
 
 
 @pytest.fixture(scope="module")
@@ -87,13 +92,61 @@ def test_it_gives_what_eigendecompositions_give(kernel, design, monkeypatch):
         np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=1e-4)
 
 
-def test_the_null_at_a_large_penalty_is_that_of_eigendecompositions(kernel, monkeypatch):
-    options = {"alpha": 3, "covariates": "age", "n_permutations": 19}
+@pytest.mark.parametrize("design", [{"strata": "centre"}, {"folds": "centre"}])
+def test_with_all_features_leading_the_null_is_that_of_eigendecompositions(
+    kernel, design, monkeypatch
+):
+    monkeypatch.setattr(simplified, "N_LEADING", N)
+    monkeypatch.setattr(simplified, "FOLDS_AT_A_TIME", 2)
+    options = {"alpha": 0.1, "covariates": "age", "n_permutations": 19, **design}
     found = run(kernel, "noise", **options)
     monkeypatch.setattr(iterative, "MOST_DIRECT_SAMPLES", N)
     expected = run(kernel, "noise", **options)
     for name in ("null_distribution", "tested_statistic", "pvalue"):
         np.testing.assert_allclose(found[name], expected[name], atol=1e-6)
+
+
+def test_at_a_large_penalty_the_other_features_count_as_in_eigendecompositions(kernel, monkeypatch):
+    cut_into_panels(monkeypatch)
+    options = {"alpha": 1e5, "strata": "centre", "folds": "centre"}
+    found = run(kernel, "noise", **options)
+    monkeypatch.setattr(iterative, "MOST_DIRECT_SAMPLES", N)
+    expected = run(kernel, "noise", **options)
+    np.testing.assert_allclose(found.null_distribution, expected.null_distribution, atol=1e-4)
+
+
+def test_the_tested_fit_is_its_formula_at_the_penalty_that_the_first_inner_fold_prefers(kernel):
+    kernel = kernel.sortby("sample").sortby("sample_2")
+    result, outcome = run(kernel, "score", alpha=ALPHAS), kernel["score"].values
+    matrix = kernel.values - kernel.values[0] - kernel.values[:, :1] + kernel.values[0, 0]
+    sketch = np.column_stack([np.ones(N), matrix @ simplified_ridge.random_directions(6, N).T])
+    leading = matrix @ sketch @ np.linalg.solve(sketch.T @ matrix @ sketch, sketch.T @ matrix)
+    smallest = np.linalg.eigvalsh(leading)[-7]
+
+    def predictions(train, alpha):
+        exact = ridge_weights(leading, np.ones((N, 1)), train, alpha) @ outcome[train]
+        others = (matrix - leading)[:, train] @ (outcome[train] - outcome[train].mean())
+        return exact + others / (smallest * train.mean() + alpha)
+
+    expected = np.zeros(N)
+    for inner in result.inner_fold.values[0]:
+        errors = [np.sum((predictions(inner > 0, a) - outcome)[inner == 0] ** 2) for a in ALPHAS]
+        expected[inner < 0] = predictions(inner >= 0, ALPHAS[np.argmin(errors)])[inner < 0]
+    assert result.tested_statistic == pytest.approx(np.corrcoef(expected, outcome)[0, 1], abs=1e-6)
+
+
+def test_a_further_outcome_adds_little_more_than_its_values_to_the_graph():
+    rng = np.random.default_rng(0)
+    features, covariates, table = rng.normal(size=(3, 1000, 10))
+    table[rng.random(table.shape) < 0.05] = np.nan
+    kernel, sizes = gs.as_kernel(features @ features.T), []
+    for n_outcomes in (2, 4):
+        outcomes = pd.DataFrame(table[:, :n_outcomes]).add_prefix("score")
+        options = {"covariates": pd.DataFrame(covariates).add_prefix("x"), "n_repeats": 1}
+        with pytest.warns(gs.GraphstatsWarning, match="Left out"):
+            result = gs.predict(kernel, outcomes, n_permutations=1, **options)
+        sizes.append(len(cloudpickle.dumps(dict(result.__dask_graph__()))))
+    assert sizes[1] - sizes[0] < 2 * 3 * table[:, 0].nbytes
 
 
 def test_each_null_value_is_the_tested_statistic_of_a_permuted_outcome(kernel):
@@ -123,7 +176,8 @@ def test_panels_batches_order_and_checkpoints_change_nothing(kernel, monkeypatch
     xr.testing.assert_allclose(found, expected, atol=1e-5)
     np.testing.assert_allclose(found.null_distribution, expected.null_distribution, atol=1e-10)
 
-    monkeypatch.delattr(jobs.FoldSolver, "start")  # Nothing can be fitted any more.
+    monkeypatch.delattr(FoldSolver, "start")  # Nothing can be fitted any more.
+    monkeypatch.delattr(simplified_ridge, "solve_fold")
     xr.testing.assert_equal(run(shuffled, "noise", checkpoint=tmp_path, **options), found)
 
 
@@ -140,7 +194,7 @@ def test_a_kernel_of_which_the_covariates_leave_nothing_is_constant(kernel, valu
 
 
 def test_a_fit_that_runs_out_of_steps_is_counted(kernel, monkeypatch):
-    monkeypatch.setattr(jobs, "CONVERGED", Stopping(2, 1e-5))
+    monkeypatch.setattr(converged, "CONVERGED", Stopping(2, 1e-5))
     assert run(kernel, "score").unconverged_fits == 3
 
 
