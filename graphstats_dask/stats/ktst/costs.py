@@ -102,6 +102,7 @@ class KernelTestCosts:
         n_bytes = n_draws * n_blocks * self.draw(False).result
         return Cost(steps=n_bytes + 50 * n_draws, calls=40, scratch=n_bytes, result=8 * n_draws)
 
-    def summary(self, n_values: int) -> Cost:
+    @staticmethod
+    def summary(n_values: int) -> Cost:
         """Return the cost of the p-values, from so many values of all kernels' nulls."""
         return Cost(steps=30 * n_values, calls=150, scratch=24 * n_values, result=8 * n_values)

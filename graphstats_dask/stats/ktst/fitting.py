@@ -7,6 +7,7 @@ gives its part of those in `project`, and `fit_kernel` does the regression with 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,12 @@ class Placement:
         if design.n_units < len(design):
             return np.nonzero(design.unit[self.rows, None] == design.unit[self.columns])
         return np.diag_indices(len(self.rows) if self.is_diagonal else 0)
+
+
+def upper_placements(places: Sequence[np.ndarray]) -> list[Placement]:
+    """Return the blocks on and above the diagonal, given the scans of each row of blocks."""
+    pairs = combinations_with_replacement(range(len(places)), 2)
+    return [Placement(places[i], places[j], i == j) for i, j in pairs]
 
 
 class KernelProjections(NamedTuple):

@@ -2,24 +2,21 @@
 
 A kernel K comes in blocks, and `_kernel_test` lists what is done with them. One pass fits the
 nuisance (`fitting.py`). Each block of G, which is K less that fit, then gives its part of the
-statistic for every draw of the null, and the parts are added up.
+statistic for every draw of the null (`null.py`), and the parts are added up.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from graphstats_dask.design.design import Design
 from graphstats_dask.design.permutations import NullPlan, Resampler, plan_null
 from graphstats_dask.execution.tasks import Deferred, Runner, batch_size
-from graphstats_dask.graphs.chunks import even_sizes
-from graphstats_dask.numerics import forms, pvalues, regression
-from graphstats_dask.numerics.simd import padded
+from graphstats_dask.numerics import pvalues, regression
 from graphstats_dask.stats.ktst.costs import KernelTestCosts
 from graphstats_dask.stats.ktst.fitting import (
     KERNEL_RTOL,
@@ -28,9 +25,11 @@ from graphstats_dask.stats.ktst.fitting import (
     fit_kernel,
     project,
     summed,
+    upper_placements,
 )
+from graphstats_dask.stats.ktst.null import overlaps_with_nuisance, permute, residual_block
+from graphstats_dask.stats.ktst.remade import RemadeKernel
 from graphstats_dask.stats.ktst.statistics import (
-    QuadraticForms,
     Statistic,
     is_plain_mmd,
     needs_sign_flips,
@@ -39,7 +38,8 @@ from graphstats_dask.stats.ktst.statistics import (
 )
 from graphstats_dask.stats.results import significance
 
-CACHED_VALUES = 2**16  # drawn values at a time, so that they stay in the processor's cache
+Kernel = Sequence[Deferred[np.ndarray]] | RemadeKernel
+Outcome = dict[str, Any]  # one kernel's statistic for each draw, and what else it has by itself
 
 
 @dataclass(frozen=True)
@@ -54,36 +54,41 @@ class Plan:
     costs: KernelTestCosts
 
 
-class ResidualBlock(NamedTuple):
-    """A block of G, weighted to stand for its mirror image too."""
-
-    values: np.ndarray  # padded with zeros to whole vectors
-    diagonal: np.ndarray | None
-    placement: Placement
-    forms: QuadraticForms
-
-
 def plan_kernel_null(run: Runner, design: Design, n_permutations: int, seed: int) -> NullPlan:
     return plan_null(run, design, needs_sign_flips(design), n_permutations, seed)
 
 
 def kernel_tests(
     run: Runner,
-    kernels: Sequence[Sequence[Deferred[np.ndarray]]],
+    kernels: Sequence[Kernel],
     places: Sequence[np.ndarray],
     design: Design,
     null: NullPlan,
 ) -> tuple[Any, dict[str, Any]]:
     """Return the result's variables for these kernels, and its attributes.
 
-    Each kernel is its blocks on and above the diagonal, row by row. ``places`` has, for each row
-    of blocks, its samples' places in the design.
+    Each kernel is its blocks on and above the diagonal, row by row, or what makes them. ``places``
+    has, for each row of blocks, its samples' places in the design.
     """
+    outcomes = outcomes_of_kernels(run, kernels, places, design, null)
+    cost = KernelTestCosts.summary(len(kernels) * (null.size + 1))
+    summary = run.add(summarise_ktst, outcomes, null.exact, cost=cost)
+    return summary, {"statistic_name": statistic_name(design)}
+
+
+def outcomes_of_kernels(
+    run: Runner,
+    kernels: Sequence[Kernel],
+    places: Sequence[np.ndarray],
+    design: Design,
+    null: NullPlan,
+) -> list[Deferred[Outcome]]:
+    """Return each kernel's statistics, from which `summarise_ktst` makes the p-values of all."""
     costs = KernelTestCosts.of(design, side=len(places[0]))
-    n_items = null.size * len(kernels) * len(kernels[0])
-    upper_blocks = combinations_with_replacement(range(len(places)), 2)
+    placements = upper_placements(places)
+    n_items = null.size * len(kernels) * len(placements)
     plan = Plan(
-        placements=[Placement(places[i], places[j], i == j) for i, j in upper_blocks],
+        placements=placements,
         n_draws=null.size + 1,
         batch_size=batch_size(costs.draw(is_diagonal=False).seconds, n_items),
         exact=null.exact,
@@ -92,22 +97,40 @@ def kernel_tests(
     )
     statistic = run.add(statistic_of, run.shared(design), null.flips_signs, cost=costs.statistic)
     is_small = len(places) == 1 and null.size < plan.batch_size
-    outcomes = [
-        run.steps(_kernel_test, list(blocks), statistic, null.resampler, plan, small=is_small)
-        for blocks in kernels
+    return [
+        run.steps(_kernel_test, kernel, statistic, null.resampler, plan, small=is_small)
+        for kernel in kernels
     ]
-    cost = costs.summary(len(kernels) * plan.n_draws)
-    summary = run.add(_summarise_ktst, outcomes, null.exact, cost=cost)
-    return summary, {"statistic_name": statistic_name(design)}
 
 
 def _kernel_test(
+    run: Runner,
+    kernel: Kernel,
+    statistic: Deferred[Statistic],
+    resampler: Deferred[Resampler],
+    plan: Plan,
+) -> Deferred[Outcome]:
+    costs, n_draws = plan.costs, plan.n_draws
+    if isinstance(kernel, RemadeKernel):
+        fit, sums = kernel.fit_and_sums(run, statistic, resampler, plan.placements, n_draws, costs)
+    else:
+        fit, sums = _fit_and_sums(run, kernel, statistic, resampler, plan)
+    overlaps = None
+    if plan.overlaps_nuisance:
+        draws = partial(run.batches, count=n_draws, size=plan.batch_size, once=costs.batch)
+        overlaps = draws(overlaps_with_nuisance, fit, statistic, resampler, each=costs.overlap)
+    cost = costs.statistics(n_draws, len(sums))
+    return run.add(_statistics, sums, overlaps, fit, statistic, plan.exact, cost=cost)
+
+
+def _fit_and_sums(
     run: Runner,
     blocks: Sequence[Deferred[np.ndarray]],
     statistic: Deferred[Statistic],
     resampler: Deferred[Resampler],
     plan: Plan,
-) -> Deferred[dict[str, Any]]:
+) -> tuple[Deferred[KernelFit], list[Deferred[np.ndarray]]]:
+    """Return the kernel's fit, and each block's part of the statistic for every draw."""
     placed, costs = list(zip(blocks, plan.placements, strict=True)), plan.costs
     parts = defaultdict(list)  # for each row of blocks
     for block, place in placed:
@@ -123,82 +146,10 @@ def _kernel_test(
     draws = partial(run.batches, count=plan.n_draws, size=plan.batch_size, once=costs.batch)
     partial_sums = []
     for block, place in placed:
-        residual = run.add(_residual_block, block, place, statistic, fit, cost=costs.residual_block)
+        residual = run.add(residual_block, block, place, statistic, fit, cost=costs.residual_block)
         each = costs.draw(place.is_diagonal)
-        partial_sums.append(draws(_permute, residual, resampler, each=each))
-    overlaps = None
-    if plan.overlaps_nuisance:
-        overlaps = draws(_overlaps, fit, statistic, resampler, each=costs.overlap)
-    cost = costs.statistics(plan.n_draws, len(blocks))
-    return run.add(_statistics, partial_sums, overlaps, fit, statistic, plan.exact, cost=cost)
-
-
-def _residual_block(
-    block: np.ndarray, place: Placement, statistic: Statistic, fit: KernelFit
-) -> ResidualBlock:
-    design, whole_rows = statistic.design, padded(len(place.rows), len(place.columns))
-    values = whole_rows[:, : len(place.columns)]
-    values[:] = place.shaped(block)
-    if design.stratum.any() or not is_plain_mmd(design):  # A constant cancels in MMD²ᵤ.
-        left = np.hstack([statistic.taken_out(place.rows), fit.correction[place.rows]])
-        right = np.hstack([fit.correction[place.columns], statistic.taken_out(place.columns)])
-        values -= left @ right.T
-    diagonal = values.diagonal().copy() if place.is_diagonal else None
-    i, j = place.within_units(design)
-    values[i, j] = fit.within_units[statistic.within.find(place.rows[i], place.columns[j])]
-    if diagonal is None:
-        values *= 2
-    else:
-        diagonal -= values.diagonal()
-        forms.fold_to_upper(values)
-    return ResidualBlock(whole_rows, diagonal, place, statistic.forms)
-
-
-def _draw_counts(vectors: np.ndarray, n_scans: int, start: int, stop: int) -> list[int]:
-    """Return how many of these draws are made at each time."""
-    most = max(CACHED_VALUES // n_scans, 512) // len(vectors) + 1
-    return even_sizes(stop - start, most)
-
-
-def _draws(resampler: Resampler, counts: list[int], start: int) -> Iterator[np.ndarray]:
-    for first, count in zip(accumulate(counts, initial=start), counts, strict=False):
-        yield resampler.draws(first, first + count)
-
-
-def _permute(block: ResidualBlock, resampler: Resampler, start: int, stop: int) -> np.ndarray:
-    """Return one block's part of each term of the statistic, for each of these draws."""
-    (vectors, between_units, on_diagonal, stratum), place = block.forms, block.placement
-    counts = _draw_counts(vectors, len(resampler.design), start, stop)
-    weights = np.stack([between_units, on_diagonal])
-    block_forms = forms.BlockForms(
-        block.values, len(place.columns), block.diagonal, weights, most=counts[0]
-    )
-    sums = [
-        block_forms.partial_sums(vectors, indices, place.rows, place.columns, stratum)
-        for indices in _draws(resampler, counts, start)
-    ]
-    return np.concatenate(sums)
-
-
-def _overlaps(
-    fit: KernelFit, statistic: Statistic, resampler: Resampler, start: int, stop: int
-) -> np.ndarray:
-    """Return two sums of squares for each draw, which need no more of the kernel.
-
-    A drawn effect overlaps with the nuisance, and only the rest of it is tested. The first sum is
-    the squared length of that rest. The second is the drawn effect's overlap with the scans' own
-    variances, which tests the spread as Levene's test does.
-    """
-    model, vectors = statistic.model, statistic.forms.vectors
-    own_variance = model.residuals(fit.own_variance[:, None])[:, 0] / max(fit.variance, 1e-300)
-    sums = []
-    for indices in _draws(resampler, _draw_counts(vectors, len(own_variance), start, stop), start):
-        drawn = vectors.take(indices, axis=1)  # (vector, draw, scan)
-        in_nuisance = [np.sum(model.nuisance.coefficients(own.T) ** 2, axis=0) for own in drawn]
-        squared_rest = np.vecdot(drawn, drawn) - in_nuisance
-        squared_overlap = (drawn @ own_variance) ** 2
-        sums.append(np.column_stack([squared_rest.sum(axis=0), squared_overlap.sum(axis=0)]))
-    return np.concatenate(sums)
+        partial_sums.append(draws(permute, residual, resampler, each=each))
+    return fit, partial_sums
 
 
 def _statistics(
@@ -207,7 +158,7 @@ def _statistics(
     fit: KernelFit,
     statistic: Statistic,
     exact: bool,
-) -> dict[str, Any]:
+) -> Outcome:
     """Return one kernel's statistic for each draw, its effect size and its test of the spread."""
     design, terms = statistic.design, np.sum(partial_sums, axis=0)
     values, tolerance = terms[:, 0], KERNEL_RTOL * fit.peak
@@ -242,6 +193,7 @@ def _statistics(
     return outcome | {"spread": spread, "spread_pvalue": spread_pvalue}
 
 
-def _summarise_ktst(outcomes: list[dict[str, Any]], exact: bool) -> dict[str, np.ndarray]:
+def summarise_ktst(outcomes: list[Outcome], exact: bool) -> dict[str, np.ndarray]:
+    """Return the result's variables, with p-values that are corrected over these kernels."""
     summary = {name: np.array([outcome[name] for outcome in outcomes]) for name in outcomes[0]}
     return summary | significance(summary.pop("values").T, summary.pop("tolerance"), exact)

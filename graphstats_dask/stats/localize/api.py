@@ -23,7 +23,6 @@ from graphstats_dask.schema import N_NODES, NODE, NODE_2, PERMUTATION, SAMPLE
 from graphstats_dask.stats.localize.edges import BYTES_PER_DRAW
 from graphstats_dask.stats.localize.effect_sizes import estimate_names
 from graphstats_dask.stats.localize.options import COMPONENT, EDGE, EDGE_LEVELS, TFNBS, Options
-from graphstats_dask.stats.localize.parts import numbered_triangle
 from graphstats_dask.stats.localize.reading import node_tiles, read_table
 from graphstats_dask.stats.localize.table import Atlas
 from graphstats_dask.stats.localize.tasks import cuts_of, localisation, plan_localisation_null
@@ -37,7 +36,6 @@ from graphstats_dask.stats.results import (
 )
 
 THRESHOLD = "threshold"  # the dimension of a sweep
-MAX_KERNEL_SAMPLES = 10_000
 MAX_TESTS = 50_000_000  # thresholds × layers × edges; the result holds some 120 bytes for each
 
 
@@ -241,7 +239,18 @@ class _Places(NamedTuple):
         """The number of the test at each place, or −1. Only networks are tested on the diagonal."""
         if len(self.dims) == 1:
             return np.arange(self.length)
-        return numbered_triangle(self.length, offset=1 if self.network is None else 0)
+        return _numbered_triangle(self.length, offset=1 if self.network is None else 0)
+
+
+def _numbered_triangle(n: int, offset: int) -> np.ndarray:
+    """Return a symmetric matrix that numbers the entries of its upper triangle, and else has −1.
+
+    >>> _numbered_triangle(3, offset=1).tolist()
+    [[-1, 0, 1], [0, -1, 2], [1, 2, -1]]
+    """
+    numbers, (rows, columns) = np.full((n, n), -1), np.triu_indices(n, offset)
+    numbers[rows, columns] = numbers[columns, rows] = np.arange(len(rows))
+    return numbers
 
 
 def _places(graphs: xr.DataArray, level: str) -> _Places:
@@ -276,12 +285,6 @@ def _scalars(graphs: xr.DataArray) -> list[Hashable]:
 def _check_size(design: Design, atlas: Atlas, places: _Places, options: Options) -> int:
     """Refuse a study that is too large, and return how many values the null keeps of each draw."""
     if options.level not in EDGE_LEVELS:
-        if len(design) > MAX_KERNEL_SAMPLES:
-            raise InputError(
-                f"Each node or pair of networks has a kernel of its own, for at most "
-                f"{MAX_KERNEL_SAMPLES:,} samples; got {len(design):,}. Test edges or components, "
-                "which have no such limit, or give ktst the graphs of the nodes that you ask about."
-            )
         return atlas.n_layers * math.prod(places.shape)
     n_thresholds = len(options.thresholds(design))
     n_maps, most_maps = n_thresholds * atlas.n_layers, MAX_TESTS // atlas.n_edges

@@ -51,9 +51,16 @@ def read_table(
     is_held = len(rows) * n_columns <= table.BLOCK_WEIGHTS
     weights = Table(run, len(rows), atlas.n_layers, n_columns, blocks, is_held)
 
-    found = weights.results(_find_gaps, atlas, each=Cost(steps=len(rows)))
-    ids, size = graphs[SAMPLE].to_numpy()[rows], atlas.n_nodes**2
-    usable = run.add(_usable, found, atlas, ids, cost=Cost(steps=5 * size, result=size))
+    ids, cost = graphs[SAMPLE].to_numpy(), atlas.n_nodes**2 * Cost(steps=5, result=1)
+    # A store records which scan lacks a region, but not which lacks a single edge.
+    if view is not None and view.gaps is not None and not len(view.gaps.edges):
+        regions = view.gaps.nodes[np.isin(view.gaps.nodes[:, 1], rows)]
+        missing = run.shared(view.gaps._replace(nodes=regions))
+    else:
+        found = weights.results(_find_gaps, atlas, each=Cost(steps=len(rows)))
+        missing = run.add(_gather_gaps, found, atlas, scans)
+    layers = range(atlas.n_layers)
+    usable = run.add(gaps.usable, missing, layers, atlas.n_nodes, ids, cost=cost)
     each = Cost(result=8 * len(rows))
     return weights.then(_without_gaps, usable, each=each), usable
 
@@ -152,17 +159,18 @@ def _find_gaps(block: Block, atlas: Atlas) -> _BlockGaps:
     return _BlockGaps(block.columns[~is_known.all(axis=0)], nodes, scans, has_weight)
 
 
-def _usable(found: list[_BlockGaps], atlas: Atlas, ids: np.ndarray) -> gaps.Usable:
-    """Return what every scan has. A scan lacks a region if no block has a weight for that."""
-    has_weight = np.zeros((len(ids), atlas.n_layers * atlas.n_nodes), bool)
+def _gather_gaps(found: list[_BlockGaps], atlas: Atlas, rows: np.ndarray) -> gaps.Gaps:
+    """Return the gaps of all blocks. A scan lacks a region if no block has a weight for that."""
+    has_weight = np.zeros((len(rows), atlas.n_layers * atlas.n_nodes), bool)
     for block in found:
-        in_block = np.ones((len(ids), len(block.nodes)), bool)
+        in_block = np.ones((len(rows), len(block.nodes)), bool)
         in_block[block.scans] = block.has_weight
         has_weight[:, block.nodes] |= in_block
-    regions = np.argwhere(~has_weight.reshape(len(ids), atlas.n_layers, -1).swapaxes(0, 1))
+    regions = np.argwhere(~has_weight.reshape(len(rows), atlas.n_layers, -1).swapaxes(0, 1))
+    regions[:, 1] = rows[regions[:, 1]]
     layer, edge = np.divmod(np.concatenate([block.columns for block in found]), atlas.n_edges)
     edges = np.column_stack([layer, *ends_of(edge, atlas.n_nodes)])
-    return gaps.usable(gaps.Gaps(regions, edges), range(atlas.n_layers), atlas.n_nodes, ids)
+    return gaps.Gaps(regions, edges)
 
 
 def _without_gaps(block: Block, usable: gaps.Usable) -> Block:

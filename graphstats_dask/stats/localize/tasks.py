@@ -22,7 +22,8 @@ from graphstats_dask.stats.localize.options import (
     Options,
     Summary,
 )
-from graphstats_dask.stats.localize.parts import cut_into_strips, part_tests, plan_part_null
+from graphstats_dask.stats.localize.parts import part_tests, plan_part_null
+from graphstats_dask.stats.localize.pieces import cut_for_parts
 from graphstats_dask.stats.localize.statistics import is_t_test, is_weighted, pools_variance
 from graphstats_dask.stats.localize.table import Atlas, Between, Table, cut_into_blocks
 
@@ -73,7 +74,7 @@ def cuts_of(atlas: Atlas, n_scans: int, level: str, tiles: Sequence[np.ndarray])
     """Return the blocks in which this level takes the table."""
     if level in EDGE_LEVELS:
         return cut_into_blocks(tiles, n_scans, atlas.n_layers)
-    return cut_into_strips(atlas, n_scans)
+    return cut_for_parts(atlas, n_scans)
 
 
 def plan_localisation_null(

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import graphstats_dask as gs
 from graphstats_dask.io.store import graphs as stores
-from graphstats_dask.stats.localize import reading, table
+from graphstats_dask.kernels import blocks
+from graphstats_dask.stats.localize import part_kernels, pieces, reading, table
 
 SCAN = np.arange(36)
 CASES = {
@@ -73,6 +74,55 @@ def test_blocks_change_nothing(graphs, stored, small_blocks, options):
     check(result(graphs.chunk(sample=7)), whole)
 
 
+@pytest.mark.parametrize("most_edges", [0, 100], ids=["kept", "made again"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"labels": SCAN % 3, "level": "network", "strata": "site"},
+        {"labels": "group", "level": "node", "covariates": "age", "family": SCAN // 2},
+        {"outcome": "age", "level": "network"},
+    ],
+    ids=["groups", "covariates", "outcome"],
+)
+def test_a_kernel_in_blocks_changes_nothing(graphs, small_blocks, monkeypatch, options, most_edges):
+    def result():
+        return gs.localize(graphs[:, 1:], n_permutations=70, **options).compute(scheduler="sync")
+
+    whole = result()
+    small_blocks()
+    monkeypatch.setattr(blocks, "BLOCK", 13)
+    monkeypatch.setattr(part_kernels, "MOST_REMADE_EDGES", most_edges)
+    check(result(), whole)
+
+
+@given(st.lists(st.integers(-1, 3), min_size=2, max_size=25), st.integers(1, 300))
+def test_the_pieces_hold_each_edge_of_a_pair_of_networks_once(codes, most_edges):
+    network = np.array(codes)
+    atlas = table.Atlas(1, len(network), network)
+    cuts = pieces.cut_for_parts(atlas, table.BLOCK_WEIGHTS // most_edges)
+    ends = np.sort(network[np.array(np.triu_indices(len(network), 1))], axis=0)
+    pairs = np.transpose(np.triu_indices(network.max() + 1))
+    for pair, own in zip(pairs, pieces.pieces_of_parts(atlas, cuts), strict=True):
+        edges = [piece.edges.numbers(len(network)) for piece in own]
+        assert sorted(np.concatenate(edges)) == list(np.flatnonzero((pair == ends.T).all(axis=1)))
+        for piece, numbers in zip(own, edges, strict=True):
+            assert set(numbers) <= set(cuts[piece.block].numbers(len(network)))
+
+
+def test_a_store_s_record_of_missing_regions_spares_a_pass(graphs, monkeypatch):
+    def result(source):
+        labels = np.where(SCAN == 7, np.nan, SCAN % 2)  # Its missing region does not count.
+        with pytest.warns(gs.GraphstatsWarning):
+            return gs.localize(source, labels, n_permutations=20).compute()
+
+    graphs = graphs[:, 0].copy()
+    graphs[7, 8, :] = graphs[7, :, 8] = np.nan
+    whole = result(graphs)
+    assert whole.dropped_nodes == 1
+    monkeypatch.delattr(reading, "_find_gaps")
+    check(result(gs.write_store(graphs, "memory://regions.zarr", overwrite=True)), whole)
+
+
 def test_a_changed_selection_of_a_store_is_read_by_blocks(
     graphs, stored, small_blocks, monkeypatch
 ):
@@ -111,9 +161,9 @@ def test_saved_blocks_serve_other_ranges_of_draws(stored, small_blocks, tmp_path
 def test_the_blocks_hold_each_edge_once(n_nodes, tile, most_edges, random):
     nodes = np.array(random.sample(range(n_nodes), n_nodes))
     tiles = np.split(nodes, np.arange(tile, n_nodes, tile))
-    blocks = table.cut_into_blocks(tiles, table.BLOCK_WEIGHTS // most_edges, n_layers=1)
-    numbers = [block.numbers(n_nodes) for block in blocks]
-    assert [len(own) for own in numbers] == [block.n_edges for block in blocks]
+    cuts = table.cut_into_blocks(tiles, table.BLOCK_WEIGHTS // most_edges, n_layers=1)
+    numbers = [block.numbers(n_nodes) for block in cuts]
+    assert [len(own) for own in numbers] == [block.n_edges for block in cuts]
     assert max(map(len, numbers)) <= max(most_edges, tile)
     ends = table.ends_of(np.sort(np.concatenate(numbers)), n_nodes)
     np.testing.assert_array_equal(ends, np.triu_indices(n_nodes, 1))
