@@ -105,8 +105,11 @@ class Covariates:
         # Steps, which no smooth curve follows.
         n_cutoffs = min(self.n_people // PEOPLE_PER_CUTOFF, MOST_CUTOFFS)
         cutoffs = np.linspace(-1, 1, n_cutoffs + 2)[1:-1] + 1e-9  # No rank lies on one.
-        steps = self._joined([ranks[:, None] > cutoffs for ranks in self.ranks])
-        return basis.extended(self._columns([self._predictive(steps, basis, predictors)]))
+        steps = [
+            self._predictive(self._joined([ranks[:, None] > cutoffs]), basis, predictors)
+            for ranks in self.ranks
+        ]
+        return basis.extended(self._columns(steps))
 
     def with_propensity(self, basis: Basis, predictors: np.ndarray) -> Basis:
         """Return the basis with curves of the labels as it predicts them.

@@ -5,7 +5,6 @@ flip point into three copies of the scans: as observed, ready to be flipped, and
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ class Resampler:
     """Gives any draws of one null. Draw 0 is the observed data."""
 
     design: Design
-    flips_signs: bool
+    flipped_units: np.ndarray | None  # those whose sign matters; None if labels are permuted
     seed: int
     enumerated: np.ndarray | None = None  # draw 0, and then every possible draw
 
@@ -34,18 +33,14 @@ class Resampler:
         if self.enumerated is not None:
             return self.enumerated[start:stop]
         numbers = np.arange(start, stop)
-        if not self.flips_signs:
+        if self.flipped_units is None:
             return self.design.permute(self.seed, numbers)
         coins = draw_coins(self.design.n_units, self.seed, numbers)
         indices = _flip_indices(self.design, coins)
         # To flip every unit or none changes nothing, so those draws are the observed data too.
-        is_observed = (numbers == 0) | (np.ptp(coins[:, self._units], axis=1) == 0)
+        is_observed = (numbers == 0) | (np.ptp(coins[:, self.flipped_units], axis=1) == 0)
         indices[is_observed] = np.arange(len(self.design))
         return indices
-
-    @cached_property
-    def _units(self) -> np.ndarray:
-        return _informative_units(self.design)
 
 
 def flippable(model: LinearModel, unit: np.ndarray, is_adjusted: bool) -> np.ndarray:
@@ -87,8 +82,9 @@ def plan_null(
 
     With covariates it is always sampled.
     """
-    if flips_signs:
-        method, n_possible = SIGN_FLIPS, 2.0 ** min(len(_informative_units(design)), 1000)
+    flipped_units = _informative_units(design) if flips_signs else None
+    if flipped_units is not None:
+        method, n_possible = SIGN_FLIPS, 2.0 ** min(len(flipped_units), 1000)
         smallest_pvalue = min(1, 2 / n_possible)  # Flipping every sign changes no statistic.
     else:
         method = permutation_method(design)
@@ -102,7 +98,7 @@ def plan_null(
         "exact": exact,
         "smallest_pvalue": max(smallest_pvalue, 0 if exact else 1 / (1 + size)),
     }
-    resampler = run.add(_resampler, run.shared(design), flips_signs, seed, exact)
+    resampler = run.add(_resampler, run.shared(design), flipped_units, seed, exact)
     return NullPlan(resampler, flips_signs, size, exact, facts)
 
 
@@ -117,21 +113,19 @@ def _flip_indices(design: Design, coins: np.ndarray) -> np.ndarray:
     return np.arange(n_scans, 2 * n_scans, dtype=np.int32) + n_scans * coins.take(design.unit, 1)
 
 
-def _resampler(design: Design, flips_signs: bool, seed: int, exact: bool) -> Resampler:
+def _resampler(
+    design: Design, flipped_units: np.ndarray | None, seed: int, exact: bool
+) -> Resampler:
     if not exact:
-        resampler = Resampler(design, flips_signs, seed)
-        # The regressions behind the draws are done once here, and then travel with it.
-        if flips_signs:
-            _ = resampler._units
-        elif design.is_adjusted:
-            _ = design.log_odds
-        return resampler
-    if flips_signs:
-        units = _informative_units(design)
-        coins = np.zeros((2 ** len(units), design.n_units), np.int8)
-        coins[:, units] = (np.arange(len(coins))[:, None] >> np.arange(len(units))) & 1
-        every = _flip_indices(design, coins)
-    else:
+        if flipped_units is None and design.is_adjusted:
+            _ = design.log_odds  # This regression is done once here, and travels with the design.
+        return Resampler(design, flipped_units, seed)
+    if flipped_units is None:
         every = design.scheme.enumerate()
+    else:
+        n_flipped = len(flipped_units)
+        coins = np.zeros((2**n_flipped, design.n_units), np.int8)
+        coins[:, flipped_units] = (np.arange(len(coins))[:, None] >> np.arange(n_flipped)) & 1
+        every = _flip_indices(design, coins)
     observed = np.arange(len(design), dtype=every.dtype)
-    return Resampler(design, flips_signs, seed, np.vstack([observed, every]))
+    return Resampler(design, flipped_units, seed, np.vstack([observed, every]))

@@ -16,7 +16,9 @@ from graphstats_dask.numerics.jit import compiled
 
 def correction(basis: np.ndarray, kernel_times_basis: np.ndarray) -> np.ndarray:
     """Return C for this basis Q, from K Q."""
-    return kernel_times_basis - basis @ (basis.T @ kernel_times_basis) / 2
+    result = basis @ (basis.T @ kernel_times_basis / -2)
+    result += kernel_times_basis
+    return result
 
 
 class KernelSummary(NamedTuple):
@@ -82,16 +84,18 @@ class WithinUnits:
 
     def after_regression(self, kernel: KernelSummary, basis: Basis) -> np.ndarray:
         """Return the entries of R K R at these places. The basis has these strata, or none."""
-        entries, times_columns = kernel.entries, kernel.times_columns
+        columns = np.ascontiguousarray(basis.columns)
+        thin = correction(columns, kernel.times_columns)
+        half = self.of_product(columns, thin)
         if basis.n_strata:
             row_means = kernel.stratum_sums / self.stratum_sizes[self.cell_strata]
             link = self._link_of_cell
             overall_means = np.bincount(link, row_means) / np.bincount(link)
-            half = (row_means - overall_means[link] / 2)[self._cell]
-            entries = entries - half - half[self.mirrored]
-            times_columns = basis.centred(times_columns)
-        half = self.of_product(basis.columns, correction(basis.columns, times_columns))
-        return entries - half - half[self.mirrored]
+            half += (row_means - overall_means[link] / 2)[self._cell]
+            # C is to be centred within the strata too. This takes its means out without a copy.
+            thin_means = basis.strata.T @ thin / np.sqrt(self.stratum_sizes)[:, None]
+            half -= _entries_of_product(self.rows, self.stratum[self.columns], columns, thin_means)
+        return kernel.entries - half - half[self.mirrored]
 
     def own_covariance(self, kernel: KernelSummary, basis: Basis) -> np.ndarray:
         """Return an unbiased estimate Σ of each unit's own noise, at these places.

@@ -61,7 +61,7 @@ class KernelTestCosts:
             products=n_rounds * 2 * self.n_scans * self.n_columns**2,
             steps=n_rounds * self._bases_bytes,
             calls=100 * n_rounds,
-            scratch=6 * self._bases_bytes,
+            scratch=4 * self._bases_bytes,
             result=self._bases_bytes,
         )
 

@@ -134,8 +134,10 @@ def _joined(
 ) -> tuple[KernelSummary, Bases]:
     """Return the whole kernel's summary for the pooled nuisance, and K times each of the bases."""
     products, scans, entries, stratum_sums = zip(*projections, strict=True)
-    in_design_order = np.vstack(products)[np.argsort(np.concatenate(scans))]
     ends = np.cumsum([basis.shape[1] for basis in statistic.bases])
+    in_design_order = np.empty((len(statistic.design), ends[-1]))
+    for own_scans, product in zip(scans, products, strict=True):
+        in_design_order[own_scans] = product
     kernel_times = Bases(*np.hsplit(in_design_order, ends[:-1]))
     summary = KernelSummary(_sum(entries), _sum(stratum_sums), kernel_times.pooled_nuisance)
     return summary, kernel_times
@@ -168,10 +170,8 @@ def _kernel_to_test(
         return kernel._replace(times_columns=times_taken_out), residual_entries
 
     noise = within.own_covariance(kernel._replace(times_columns=times_nuisance), model.nuisance)
-    without_noise = kernel._replace(
-        entries=kernel.entries - noise,
-        times_columns=times_taken_out - within.times(noise, statistic.taken_out()),
-    )
+    times_taken_out -= within.times(noise, statistic.taken_out())
+    without_noise = kernel._replace(entries=kernel.entries - noise, times_columns=times_taken_out)
     return without_noise, np.zeros(len(noise))  # The noise was chosen to leave nothing there.
 
 

@@ -143,7 +143,7 @@ def test_the_adjusted_statistic_and_its_sign_flips_follow_their_definition(conti
 
     rest = np.eye(n) - hat(nuisance)
     residual = rest @ target
-    indices = Resampler(Design.of(target), True, 0).draws(1, 31)
+    indices = Resampler(Design.of(target), np.arange(n), 0).draws(1, 31)
     flipped = np.where(indices < 2 * n, 1, -1) * residual / np.sqrt(rest.diagonal()) @ rest
     flipped *= np.linalg.norm(residual) / np.linalg.norm(flipped, axis=1, keepdims=True)
     expected = [adjusted_mmd2(kernel, each, nuisance) for each in flipped]
