@@ -5,6 +5,8 @@ import numpy as np
 from graphstats_dask.numerics.jit import compiled, inlined
 
 ONE = np.uint64(1)
+# In place of a column, for a key that few histograms have, or only one.
+RARE, UNIQUE = np.int32(-1), np.int32(-2)
 
 
 @inlined
@@ -58,12 +60,17 @@ def cosine(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     keys, counts = (np.concatenate([rows[:, i] for rows in both]) for i in (0, 1))
     n_holders = histogram(keys)[:, 1]  # Each key is now its number.
     common = n_holders > max(len(both) // 8, 24)
-    columns = np.where(common, common.cumsum() - 1, -1)
-    dense, squares = np.zeros((len(both), np.count_nonzero(common))), np.zeros(len(both))
+    n_common = np.count_nonzero(common)
+    columns = np.where(n_holders > 1, RARE, UNIQUE)
+    columns[common] = np.arange(n_common)
+    dense, squares = np.zeros((len(both), n_common)), np.zeros(len(both))
     rare, starts = np.zeros((len(x), len(y))), np.cumsum([0, *map(len, both)])
     _split_counts(keys, counts, starts, columns, dense, squares, rare)
     products = dense[: len(x)] @ dense[-len(y) :].T
     products += rare
+    if y is x:
+        products += rare.T
+        np.fill_diagonal(products, squares)
     left, right = squares[: len(x)], squares[-len(y) :]
     products /= np.sqrt(np.outer(np.maximum(left, 1), np.maximum(right, 1), out=rare), out=rare)
     products[np.ix_(left == 0, right == 0)] = 1
@@ -82,24 +89,25 @@ def _split_counts(
 ) -> None:
     """Put each count into its column of ``dense``, or else add its products to ``rare``.
 
-    It also fills ``squares`` with each histogram's squared length. The left histograms' entries of
-    one rare key form a chain from the ``latest`` back, in rows of (previous, histogram, count).
+    It also fills ``squares`` with each histogram's squared length. Each histogram is multiplied
+    with earlier ones only. The left histograms' entries of one rare key form a chain from the
+    ``latest`` back, in rows of (previous, histogram, count).
     """
-    latest, chain = np.zeros(len(columns), np.int64), np.empty((len(keys) + 1, 3), np.int64)
-    first_right = len(dense) - rare.shape[1]
+    latest, chain = np.zeros(len(columns), np.int32), np.empty((len(keys) + 1, 3), np.int32)
+    first_right, n_links = len(dense) - rare.shape[1], 0
     for own in range(len(dense)):
         for entry in range(starts[own], starts[own + 1]):
             key, count = keys[entry], np.int64(counts[entry])
             squares[own] += count * count
             if columns[key] >= 0:
                 dense[own, columns[key]] = count
+            if columns[key] != RARE:
                 continue
-            if own < len(rare):
-                link = chain[entry + 1]
-                link[0], link[1], link[2], latest[key] = latest[key], own, count, entry + 1
             at = latest[key] if own >= first_right else 0
             while at:
-                at, other, product = chain[at, 0], chain[at, 1], chain[at, 2] * count
-                rare[other, own - first_right] += product
-                if first_right == 0 and other != own:
-                    rare[own, other] += product
+                rare[chain[at, 1], own - first_right] += chain[at, 2] * count
+                at = chain[at, 0]
+            if own < len(rare):
+                n_links += 1
+                link = chain[n_links]
+                link[0], link[1], link[2], latest[key] = latest[key], own, count, n_links
