@@ -191,7 +191,8 @@ def _lazy_combat(
     graphs: xr.DataArray, predictors: Predictors, is_reference: np.ndarray
 ) -> xr.DataArray:
     """Return the harmonised graphs: a pass for the slopes, one for the batches, one to apply."""
-    runner, weights, view = DaskRunner(), symmetric_chunks(graphs), view_behind(graphs)
+    runner, weights = DaskRunner(), symmetric_chunks(graphs)
+    view = view_behind(graphs, whole_matrices=True)
     model, sizes = _fitted_model(runner, weights, predictors, is_reference), weights.chunks[0]
     if view is not None:
         dtype = weights.dtype

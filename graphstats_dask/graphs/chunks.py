@@ -10,13 +10,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 from tlz import partition_all
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128
 
 from graphstats_dask.execution.arrays import lazy_array
 from graphstats_dask.execution.cost import Cost
 from graphstats_dask.execution.digest import digest
 from graphstats_dask.execution.tasks import DaskRunner, TaskResult
-from graphstats_dask.graphs.views import view_behind
+from graphstats_dask.graphs.views import CACHED_WEIGHTS, view_behind
 from graphstats_dask.numerics.symmetry import symmetric
 from graphstats_dask.schema import sample_ids
 
@@ -24,8 +24,9 @@ from graphstats_dask.schema import sample_ids
 CHUNK_BYTES = 2**25
 # The results of so many tasks are merged by one.
 MERGED_AT_ONCE = 4
-# Digests of the last arrays found symmetric. Hashing again is several times quicker than checking.
-_SYMMETRIC: deque[str] = deque(maxlen=64)
+# The digests of the last arrays found symmetric, each with whether it has a NaN. Hashing again is
+# several times quicker than checking.
+_CHECKED: deque[tuple[str, bool]] = deque(maxlen=64)
 
 
 def symmetric_chunks(
@@ -36,8 +37,8 @@ def symmetric_chunks(
     ends, runner = np.cumsum(sizes)[:-1], DaskRunner()
     if isinstance(graphs.data, da.Array):
         weights = graphs.data.rechunk((sizes, *graphs.shape[1:]), method="tasks")
-        if symmetrize is None and view_behind(graphs):  # They were checked when they were stored.
-            return weights.copy()
+        if symmetrize is None and view_behind(graphs, whole_matrices=True):
+            return weights.copy()  # They were checked when they were stored.
         chunks, cost = runner.chunks_of(weights), chunk_cost(weights, steps=3)
         ids = np.split(sample_ids(graphs), ends)
         parts = [
@@ -45,7 +46,7 @@ def symmetric_chunks(
             for chunk, own_ids in zip(chunks.flat, ids, strict=True)
         ]
     else:
-        values, content = symmetric_copy(graphs, symmetrize)
+        values, content, _ = symmetric_copy(graphs, symmetrize)
         parts = [
             runner.shared(part, token=digest(content, sizes, number))
             for number, part in enumerate(np.split(values, ends))
@@ -94,15 +95,17 @@ def as_symmetric(chunk: np.ndarray, ids: np.ndarray, symmetrize: str | None = No
     return symmetric(chunk, [f"Sample {name}" for name in ids], symmetrize)
 
 
-def symmetric_copy(graphs: xr.DataArray, symmetrize: str | None) -> tuple[np.ndarray, str]:
-    """The symmetric weights, which no later edit in place can reach, and their digest."""
-    values: np.ndarray = np.array(graphs.to_numpy(), dtype=_float(graphs.dtype), order="C")
-    content = _content(values)
-    if symmetrize is None and content in _SYMMETRIC:
-        return values, content
+def symmetric_copy(graphs: xr.DataArray, symmetrize: str | None) -> tuple[np.ndarray, str, bool]:
+    """Return symmetric weights that no later edit can reach, their digest, and if any is NaN."""
+    values, content = _copy_with_digest(graphs.to_numpy())
+    if symmetrize is None and content in (checked := dict(_CHECKED.copy())):
+        return values, content, checked[content]
     result = as_symmetric(values, sample_ids(graphs), symmetrize)
-    _SYMMETRIC.append(content := content if result is values else _content(result))
-    return result, content
+    if result is not values:
+        del values
+        result, content = _copy_with_digest(result)
+    _CHECKED.append((content, has_nan := bool(np.isnan(result.max()))))
+    return result, content, has_nan
 
 
 def chunk_sizes(shape: tuple[int, ...]) -> list[int]:
@@ -124,5 +127,12 @@ def _float(dtype: np.dtype) -> type:
     return np.float32 if dtype == np.float32 else np.float64
 
 
-def _content(values: np.ndarray) -> str:
-    return digest(xxh3_128_hexdigest(values.data), values.dtype.str, values.shape)
+def _copy_with_digest(given: np.ndarray) -> tuple[np.ndarray, str]:
+    """Return a copy as floats, and its digest. Each piece is hashed while it is in the cache."""
+    copy: np.ndarray = np.empty(given.shape, _float(given.dtype))
+    content, at_once = xxh3_128(), max(1, CACHED_WEIGHTS // given[0].size)
+    for start in range(0, len(given), at_once):
+        piece = copy[start : start + at_once]
+        piece[...] = given[start : start + at_once]
+        content.update(piece.data)
+    return copy, digest(content.hexdigest(), copy.dtype.str, copy.shape)

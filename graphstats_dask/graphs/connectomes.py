@@ -92,7 +92,7 @@ def as_connectomes(
         )
     if isinstance(graphs.data, da.Array):
         return graphs.copy(data=symmetric_chunks(graphs, symmetrize=symmetrize))
-    values, _ = symmetric_copy(graphs, symmetrize)
+    values, *_ = symmetric_copy(graphs, symmetrize)
     return graphs.copy(data=values)
 
 

@@ -74,12 +74,20 @@ class Preprocessing:
     transform: str | None
     scale: str | None
 
-    def applied(self, weights: np.ndarray, sample: str) -> np.ndarray:
-        """Return the new weights of one matrix of this sample, none of which is missing."""
-        transformed = self.transformed(weights[None], [sample])[0]
+    @property
+    def steps(self) -> float:
+        """The `Cost` of `apply`, for each entry of a matrix."""
+        return 40 if self.transform == "rank" else 6
+
+    def apply(self, weights: np.ndarray, sample: str) -> None:
+        """Change, in place, all the float64 edges of one matrix of this sample."""
+        is_known = ~np.isnan(weights)
+        if not is_known.any():
+            return
+        transformed = self.transformed(weights[is_known][None], [sample])[0]
         if self.scale is not None:
             self.rescale(transformed, _extent(transformed))
-        return transformed
+        weights[is_known] = transformed
 
     def transformed(self, weights: np.ndarray, ids: Sequence[str] | np.ndarray) -> np.ndarray:
         """Return these samples' weights ``(sample, edge)`` as they are before scaling."""
@@ -154,14 +162,17 @@ def preprocess(
     else:
         weights = _preprocess_chunk(as_symmetric(graphs.to_numpy(), ids), ids, nodes, options)
     result = with_step_recorded(graphs.copy(data=weights), asdict(options))
-    view = view_behind(graphs)
-    if view is None or transform == "rank" or not nodes.all():
+    view = view_behind(graphs, whole_matrices=True)
+    if view is None or not nodes.all():
         return result
     return with_view(result, _preprocessed_view(view, ids, options))
 
 
 def _preprocessed_view(view: StoreView, ids: np.ndarray, options: Preprocessing) -> StoreView:
     """Return the view of the new weights. A scale needs a first pass, for each matrix's extent."""
+    if options.transform == "rank" or not view.streams_edges:
+        change = partial(_preprocess_edges, ids=ids, options=options)
+        return view.changed(change, float, options.steps, whole_matrices=True)
     view = view.changed(partial(_transform_edges, ids=ids, options=options), float, steps=3)
     if options.scale is None:
         return view
@@ -173,6 +184,13 @@ def _preprocessed_view(view: StoreView, ids: np.ndarray, options: Preprocessing)
     ]
     extents = runner.add(_in_sample_order, parts, in_store_order)
     return view.changed(partial(_scale_edges, options=options), float, 1, (runner, extents))
+
+
+def _preprocess_edges(
+    weights: np.ndarray, place: Place, _: None, ids: np.ndarray, options: Preprocessing
+) -> None:
+    for edges, sample in zip(weights, ids[place.samples], strict=True):
+        options.apply(edges, sample)
 
 
 def _transform_edges(
@@ -207,7 +225,7 @@ def _preprocess_lazily(
     runner, sizes = DaskRunner(), weights.chunks[0]
     ends = np.cumsum(sizes)[:-1]
     inputs = runner.chunks_of(weights).flat, np.split(ids, ends), np.split(nodes, ends)
-    cost = chunk_cost(weights, steps=40 if options.transform == "rank" else 6, copies=1)
+    cost = chunk_cost(weights, options.steps, copies=1)
     parts = [
         runner.add(_preprocess_chunk, chunk, own_ids, own_nodes, options, cost=cost)
         for chunk, own_ids, own_nodes in zip(*inputs, strict=True)
@@ -225,8 +243,6 @@ def _preprocess_chunk(
         sample = index[0]
         is_edge = above_diagonal & np.outer(nodes[sample], nodes[sample])
         weights = matrices[index][is_edge].astype(float)
-        is_known = ~np.isnan(weights)
-        if is_known.any():
-            weights[is_known] = options.applied(weights[is_known], ids[sample])
+        options.apply(weights, ids[sample])
         result[index][is_edge] = result[index].T[is_edge] = weights
     return result

@@ -65,13 +65,15 @@ class Store(Protocol):
 
 @dataclass(frozen=True)
 class Change:
-    """A change in which no weight needs another, and a missing weight stays missing."""
+    """A change in which no sample needs another, and a missing weight stays missing."""
 
     # It changes (sample, edge) weights in place, given their `Place` and what was ``fitted``.
     function: Callable[[np.ndarray, Place, Any], None]
     fitted: Any  # None, or a Dask array whose one chunk gives the value. A task has that value.
     steps: float  # The `Cost` for each weight.
     positions: Positions  # Within the graphs that the change was made to.
+    # None if each weight changes on its own. Else the function needs all edges of so many nodes.
+    n_nodes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -111,13 +113,20 @@ class StoreView:
         dtype: DTypeLike,
         steps: float,
         fitted: tuple[DaskRunner, TaskResult] | None = None,
+        whole_matrices: bool = False,
     ) -> Self:
         """Return the view after one more `Change`. ``fitted`` is a task, with its runner."""
         lazy = fitted and lazy_array(fitted[0], [fitted[1]], [], object, "fitted")
-        change = Change(function, lazy, steps, tuple(map(np.arange, self.shape)))
+        n_nodes = self.shape[-1] if whole_matrices else None
+        change = Change(function, lazy, steps, tuple(map(np.arange, self.shape)), n_nodes)
         content = digest(self.content, identity(function), fitted and fitted[1].key)
         changes = (*self.changes, change)
         return replace(self, content=content, dtype=np.dtype(dtype), changes=changes)
+
+    @property
+    def streams_edges(self) -> bool:
+        """Whether `edges` can give some edges without the others. If not, use `matrices`."""
+        return all(change.n_nodes is None for change in self.changes)
 
     def in_tasks(self, runner: DaskRunner) -> TaskResult:
         """Return the view for tasks to read from, once all that it needs is fitted."""
@@ -222,12 +231,18 @@ class StoreView:
                 change.function(weights[rows], part, change.fitted)
 
 
-def view_behind(graphs: xr.DataArray) -> StoreView | None:
-    """Return the view that gives exactly the weights of validated graphs, if there is one."""
+def view_behind(graphs: xr.DataArray, whole_matrices: bool = False) -> StoreView | None:
+    """Return the view that gives exactly the weights of validated graphs, if there is one.
+
+    It `streams_edges`, unless ``whole_matrices`` are all that is wanted of it.
+    """
     view = record_of(graphs.data, StoreView)
     if view is None or any(len(np.unique(axis)) < axis.size for axis in view.positions):
         return None
     samples, *_, nodes, nodes_2 = view.positions
+    possible = (None, nodes.size) if whole_matrices else (None,)
+    if any(change.n_nodes not in possible for change in view.changes):
+        return None
     return view if samples.ndim == nodes.ndim == 1 and np.array_equal(nodes, nodes_2) else None
 
 

@@ -127,7 +127,8 @@ class _LayerRun:
     def _compare_features(self, spec: KernelSpec, compare: Compare) -> Pairs:
         view = self.source.data.view
         # A sum over the edges themselves needs no features: the store is read a slab at a time.
-        if view and spec.features is Batch.vectors and (summed := sum_over_features(compare)):
+        summed = sum_over_features(compare) if spec.features is Batch.vectors else None
+        if view and view.streams_edges and summed:
             return stream_edges(self.samples, view, summed)
         features = replace(self.features(spec), width=spec.width(self.source.data.shape[-1]))
         if spec.select is not None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ from graphstats_dask.kernels.blocks import Features, Span, length, spans
 from graphstats_dask.kernels.cache import CachedSteps, Result, Steps
 from graphstats_dask.kernels.spec import KernelSpec
 from graphstats_dask.numerics import gaps
+from graphstats_dask.numerics.gaps import NO_GAPS, Gaps
 from graphstats_dask.schema import N_NODES, sample_ids
 
 # Lazy graphs above this size are read again for each pass, rather than held in between.
@@ -40,6 +41,7 @@ class GraphData:
     chunk_sizes: Sequence[int]
     content: str | None  # A digest of the weights, if it is known without reading them.
     view: StoreView | None  # Where these weights lie in a store.
+    gaps: Gaps | None  # The missing weights, if they are known without a search.
     ids: np.ndarray
     nodes: np.ndarray  # (N, V): False for padding.
     middle_dims: tuple[Hashable, ...]
@@ -49,9 +51,10 @@ class GraphData:
     def of(cls, graphs: xr.DataArray) -> "GraphData":
         """Return the graphs in chunks, which no later edit in place can reach."""
         if not isinstance(graphs.data, da.Array):
-            weights, content = symmetric_copy(graphs, None)
-            return cls._with(graphs, weights, chunk_sizes(graphs.shape), content)
-        view = view_behind(graphs)
+            weights, content, has_nan = symmetric_copy(graphs, None)
+            data = cls._with(graphs, weights, chunk_sizes(graphs.shape), content)
+            return data if has_nan else replace(data, gaps=NO_GAPS)
+        view = view_behind(graphs, whole_matrices=True)
         if view and (sizes := view.chunk_sizes):
             return cls._with(graphs, view, sizes, view.content, view)
         lazy = symmetric_chunks(graphs)
@@ -72,7 +75,8 @@ class GraphData:
         view: StoreView | None = None,
     ) -> "GraphData":
         ids, nodes, aligned = sample_ids(graphs), real_nodes(graphs), N_NODES not in graphs.coords
-        return cls(weights, tuple(sizes), content, view, ids, nodes, graphs.dims[1:-2], aligned)
+        known, middle_dims = view.gaps if view else None, graphs.dims[1:-2]
+        return cls(weights, tuple(sizes), content, view, known, ids, nodes, middle_dims, aligned)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -134,10 +138,10 @@ class Source:
 
     @cached_property
     def gap_patterns(self) -> Result:
-        """Each sample's `gaps.gap_patterns`: an array if a store records them, and else a task."""
-        recorded, add = self.data.view.gaps if self.data.view else None, self.runner.add
-        if recorded is not None and not len(recorded.edges):
-            return gaps.region_patterns(recorded.nodes, len(self.data.ids))
+        """Each sample's `gaps.gap_patterns`: an array if the gaps are known, and else a task."""
+        known, add = self.data.gaps, self.runner.add
+        if known is not None and not len(known.edges):
+            return gaps.region_patterns(known.nodes, len(self.data.ids))
         return add(_join_patterns, [add(gaps.gap_patterns, chunk) for chunk in self._chunks])
 
     def mask_within(self, span: Span, mask: np.ndarray, name: str, fewest: int) -> Result:
@@ -187,9 +191,9 @@ class Source:
         ]
 
     @cached_property
-    def _recorded_gaps(self) -> gaps.Gaps | None:
+    def _recorded_gaps(self) -> Gaps | None:
         """A store records which sample lacks a region, but not which lacks a single edge."""
-        recorded = self.data.view.gaps if self.data.view else None
+        recorded = self.data.gaps
         if recorded is None or (self.left_out.any() and len(recorded.edges)):
             return None
         return recorded._replace(nodes=recorded.nodes[~self.left_out[recorded.nodes[:, 1]]])

@@ -33,7 +33,9 @@ def _define(
 ) -> KernelSpec:
     check_cut(threshold, density)
     features = partial(sp_features, threshold=threshold, density=density)
-    return histogram_kernel(features, labels, partial(walk_cost, passes=100 if labels else 4))
+    per_node = None if labels else 8  # With labels, each pair of nodes can have its own key.
+    cost = partial(walk_cost, passes=100 if labels else 4)
+    return histogram_kernel(features, labels, per_node, cost)
 
 
 @register(_define, estimator="SP")

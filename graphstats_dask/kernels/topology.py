@@ -80,12 +80,14 @@ def walk_cost(n_nodes: int, passes: float, products: float = 0) -> Cost:
 
 
 def histogram_kernel(
-    features: Callable[[Batch], np.ndarray], labels: str | bool | None, cost: Callable[[int], Cost]
+    features: Callable[[Batch], np.ndarray],
+    labels: str | bool | None,
+    per_node: int | None,
+    cost: Callable[[int], Cost],
 ) -> KernelSpec:
     """Return the kernel that is the cosine between features that are `histograms`."""
     from graphstats_dask.numerics.topology import cosine
 
-    per_node = None if labels else 8  # With labels, each pair of nodes can have its own key.
     return KernelSpec(
         features, cosine, aligned=False, labels=labels, features_per_node=per_node, cost=cost
     )

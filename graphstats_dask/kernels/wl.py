@@ -38,7 +38,8 @@ def _define(
     check_cut(threshold, density)
     iterations = check_count("iterations", iterations, 0, MAX_ITERATIONS)
     features = partial(wl_features, threshold=threshold, density=density, iterations=iterations)
-    return histogram_kernel(features, labels, partial(walk_cost, passes=iterations))
+    per_node = max(8, 2 * (iterations + 1))  # A node can have its own key and count at each depth.
+    return histogram_kernel(features, labels, per_node, partial(walk_cost, passes=iterations))
 
 
 @register(_define, estimator="WL")

@@ -16,6 +16,9 @@ class Gaps(NamedTuple):
     edges: np.ndarray  # Rows of (layer, node, node_2): any other NaN in some sample.
 
 
+NO_GAPS = Gaps(np.empty((0, 3), int), np.empty((0, 3), int))
+
+
 class Usable(NamedTuple):
     """The regions and edges that every sample has, and how many others there are."""
 
@@ -32,7 +35,7 @@ def find_gaps(chunk: np.ndarray, first_sample: int = 0, rows: np.ndarray | None 
     samples of the study count.
     """
     if not np.isnan(chunk.max()):
-        return Gaps(np.empty((0, 3), int), np.empty((0, 3), int))
+        return NO_GAPS
     nodes, edges = _missing(chunk)
     if rows is not None:
         others = ~np.isin(first_sample + np.arange(len(chunk)), rows)

@@ -14,6 +14,8 @@ from graphstats_dask.graphs import chunks
 from graphstats_dask.graphs.views import view_behind
 from graphstats_dask.io.store import chunks as store_chunks
 from graphstats_dask.io.store import graphs as store_graphs
+from graphstats_dask.kernels import samples as kernel_samples
+from graphstats_dask.kernels.blocks import spans
 from graphstats_dask.numerics.gaps import find_gaps
 
 
@@ -34,7 +36,8 @@ def study(tmp_path_factory):
 
 def fitted_view(graphs):
     runner = DaskRunner()
-    lazy = lazy_array(runner, [view_behind(graphs).in_tasks(runner)], [], object, "view")
+    view = view_behind(graphs, whole_matrices=True)
+    lazy = lazy_array(runner, [view.in_tasks(runner)], [], object, "view")
     return dask.get(dict(lazy.dask), (lazy.name,))
 
 
@@ -81,6 +84,37 @@ def test_edges_matrices_and_gaps_follow_any_steps(study, steps, seed):
         np.testing.assert_allclose(np.triu(found, 1), np.triu(weights, 1), atol=1e-12)
         np.testing.assert_array_equal(found, found.mT)
     assert sorted(view.gaps.nodes.tolist()) == find_gaps(weights).nodes.tolist()
+
+
+@pytest.mark.parametrize("step", [0, 4, 5, 6, 8])
+def test_ranks_come_from_whole_matrices_before_or_after_other_steps(study, step):
+    def ranked(graphs, rng):
+        return gs.preprocess(graphs, transform="rank", scale="total")
+
+    for steps in ([STEPS[step], ranked], [shuffled_nodes, ranked, STEPS[step]]):
+        expected, lazy = study
+        for own in steps:
+            expected, lazy = (own(each, np.random.default_rng(0)) for each in (expected, lazy))
+        view = fitted_view(lazy)
+        found = np.concatenate([view.matrices(*span) for span in spans(view.chunk_sizes)])
+        np.testing.assert_allclose(np.triu(found, 1), np.triu(expected, 1), atol=1e-12)
+
+
+def test_ranks_are_among_the_edges_that_there_were_then(study):
+    ranks = [gs.preprocess(own, transform="rank") for own in study]
+    expected, lazy = (shuffled_nodes(own, np.random.default_rng(0)) for own in ranks)
+    np.testing.assert_allclose(gs.kernels.dce(lazy), gs.kernels.dce(expected), rtol=1e-10)
+
+
+def test_a_kernel_of_ranks_reads_each_sample_once(study, monkeypatch):
+    rows, read = [], store_chunks.Stored.samples
+    monkeypatch.setattr(kernel_samples, "HOLD_BYTES", 0)
+    monkeypatch.setattr(
+        store_chunks.Stored, "samples", lambda store, row: rows.append(row) or read(store, row)
+    )
+    expected, found = (gs.kernels.dce(gs.preprocess(own, transform="rank")) for own in study)
+    np.testing.assert_allclose(found.compute(), expected, rtol=1e-10)
+    assert sorted(rows) == [0, 1, 2, 3]
 
 
 def test_other_operations_leave_no_view(study):
