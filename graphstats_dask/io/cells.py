@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from bs4.dammit import UnicodeDammit
 
 from graphstats_dask.errors import InputError
 from graphstats_dask.io.options import (
@@ -96,6 +95,8 @@ def unpacked(path: Path, compression: str | None, limit: int) -> Iterator[bytes]
 
 def text(path: Path, options: Options, notes: list[str]) -> str:
     """Return a file's text with plain line ends, unpacked if its name ends in .gz, .bz2 or .xz."""
+    from bs4.dammit import UnicodeDammit
+
     pieces: list[bytes] = []
     n_cells = n_lines = 0
     for piece in unpacked(path, fsspec.utils.infer_compression(path.name), MAX_TEXT_BYTES):

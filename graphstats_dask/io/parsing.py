@@ -33,6 +33,15 @@ _QUIET_FILES = 200
 
 
 @dataclass(frozen=True)
+class _Saved:
+    """Where matrices lie in a scratch file, which they share with those of other files."""
+
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class ParsedFile:
     """What one file holds: ``count`` symmetric matrices of ``size`` nodes for each level."""
 
@@ -54,7 +63,7 @@ class ParsedFile:
     scans: list[Scan]
     notes: list[str]
     # The matrices, the scratch file that holds them, or None if they must be read again.
-    values: np.ndarray | Path | None
+    values: np.ndarray | _Saved | None
 
 
 def parse_files(
@@ -82,6 +91,7 @@ def _parse_some(
     paths: list[tuple[str, str]], options: Options, allowance: float, scratch: Path | None
 ) -> list[ParsedFile | InputError]:
     results: list[ParsedFile | InputError] = []
+    saved = scratch and scratch / uuid.uuid4().hex
     for path, name in paths:
         try:
             file, values = parse_file(Path(path), name, options)
@@ -91,9 +101,10 @@ def _parse_some(
             continue
         if values.nbytes <= allowance:
             file = replace(file, values=values)
-        elif scratch:
-            np.save(saved := scratch / f"{uuid.uuid4().hex}.npy", values)
-            file = replace(file, values=saved)
+        elif saved:
+            with saved.open("ab") as stream:
+                file = replace(file, values=_Saved(saved, stream.tell(), values.shape))
+                stream.write(np.ascontiguousarray(values).data)
         results.append(file)
     return results
 
@@ -182,7 +193,7 @@ def _values(file: ParsedFile, options: Options) -> np.ndarray:
     if isinstance(file.values, np.ndarray):
         return file.values
     if file.values:
-        return np.load(file.values, mmap_mode="r" if file.is_stack else None)
+        return np.memmap(file.values.path, file.dtype, "r", file.values.offset, file.values.shape)
     again, values = parse_file(file.path, file.name, options)
     if again.stamp != file.stamp:
         raise InputError(f"{file.name} has changed since it was read. Read it again.")

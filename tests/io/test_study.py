@@ -474,3 +474,15 @@ def test_a_description_may_be_declared_a_visit(save):
         save(f"{name}.txt", matrix(k))
     graphs = gs.read(".", id_pattern=r"sub-(?P<subject>\d)_desc-(?P<visit>\w)")
     assert graphs.visit.values.tolist() == list("aba")
+
+
+def test_files_of_any_precision_and_order_share_a_scratch_file(save, tmp_path, monkeypatch):
+    monkeypatch.setattr(parsing, "MEMORY_BYTES", 0)
+    expected = [matrix(k).astype("f4" if k % 3 else "f8", order="CF"[k % 2]) for k in range(40)]
+    for k, values in enumerate(expected):
+        save(f"study/s{k:02}.npy", values)
+    (scratch := tmp_path / "scratch").mkdir()
+    graphs = gs.read("study", scratch=scratch)
+    (tmp_path / "study").rename("gone")
+    np.testing.assert_array_equal(graphs, expected)
+    assert len(list(scratch.iterdir())) < 20

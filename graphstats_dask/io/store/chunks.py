@@ -88,13 +88,13 @@ def write_row(
     samples: np.ndarray, folder: Folder, layout: Layout, row: int, is_surveyed: np.ndarray
 ) -> WrittenRow:
     """Write the files of one row of chunks, and return what the store records of them."""
-    files = {name: layout.encode(samples[index]) for name, index in layout.files(row).items()}
+    files = ((name, layout.encode(samples[index])) for name, index in layout.files(row).items())
     gaps = find_gaps(samples, row * layout.rows)
     measurement = measure_chunk(samples)
     survey: Measurement | None = measurement
     if not is_surveyed.all():
         survey = measure_chunk(samples[is_surveyed]) if is_surveyed.any() else None
-    return WrittenRow(folder.write(files), gaps, measurement, survey)
+    return WrittenRow(folder.write_in_turn(files), gaps, measurement, survey)
 
 
 @dataclass(frozen=True)

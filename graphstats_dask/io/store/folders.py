@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
-from tlz import partition_all
+from tlz import merge, partition_all
 from xxhash import xxh3_64_hexdigest as checksum
 
 from graphstats_dask.errors import InputError, format_list
@@ -71,6 +71,14 @@ class Folder:
         """Write files into folders that exist, and return their checksums."""
         self.fs.pipe({f"{self.path}/{name}": content for name, content in files.items()})
         return {name: checksum(content) for name, content in files.items()}
+
+    def write_in_turn(self, files: Iterable[tuple[str, bytearray]]) -> Checksums:
+        """Do as `write` does, with files that are made only when they are needed.
+
+        A local file's memory then serves the next one. Remote files are sent together.
+        """
+        batches = ([file] for file in files) if isinstance(self.fs, LocalFileSystem) else [files]
+        return merge(self.write(dict(batch)) for batch in batches)
 
     def fetch(self, checksums: Mapping[str, str]) -> Iterator[tuple[str, bytes | None]]:
         """Yield each file's name and content, or None for one that is missing or damaged."""
