@@ -9,6 +9,7 @@ Slabs = Iterable[tuple[np.ndarray, np.ndarray]]
 Comparison = Callable[[Slabs, tuple[int, int]], np.ndarray]
 
 SLAB = 4096  # Columns are converted to float64 this many at a time.
+CACHED_PAIRS = 2**15  # are finished at a time, so that they stay in the processor's cache
 # A Gram product leaves this share of the squared norms where two vectors are the same.
 CANCELLATION = 1e-13
 
@@ -30,11 +31,15 @@ def compare(x: np.ndarray, y: np.ndarray, comparison: Comparison) -> np.ndarray:
 
 def inner_products(slabs: Slabs, shape: tuple[int, int]) -> np.ndarray:
     """Return x·y for each pair of rows."""
-    total, product = np.zeros(shape), np.empty(shape)
+    total = product = None
     for x, y in slabs:
-        total += np.matmul(x, y.T, out=product)
+        if total is None:
+            total = x @ y.T
+        else:
+            product = np.matmul(x, y.T, out=product)
+            total += product
         del x, y  # Before the next slab is read.
-    return total
+    return np.zeros(shape) if total is None else total
 
 
 def squared_distances(slabs: Slabs, shape: tuple[int, int]) -> np.ndarray:
@@ -59,11 +64,14 @@ def squared_distances(slabs: Slabs, shape: tuple[int, int]) -> np.ndarray:
         return slab
 
     result = inner_products(map(centred, slabs), shape)
-    norms = np.add.outer(x_norms, y_norms)
-    result *= -2
-    result += norms
-    # What is no larger than rounding could make it is exactly 0, so that duplicates are found.
-    norms += centre_rounding
-    norms *= CANCELLATION
-    result[result < norms] = 0
+    n_rows = CACHED_PAIRS // max(shape[1], 1) + 1
+    for start in range(0, len(result), n_rows):
+        squares = result[start : start + n_rows]
+        norms = np.add.outer(x_norms[start : start + n_rows], y_norms)
+        squares *= -2
+        squares += norms
+        # What is no larger than rounding could make it is exactly 0, so that duplicates are found.
+        norms += centre_rounding
+        norms *= CANCELLATION
+        squares[squares < norms] = 0
     return result
