@@ -17,7 +17,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from graphstats_dask.numerics.exceedances import DOUBT
+from graphstats_dask.numerics.f_statistics import DOUBT
 from graphstats_dask.numerics.jit import compiled, inlined
 
 # A statistic of counts can equal a threshold. Rounding must not decide whether it passes.

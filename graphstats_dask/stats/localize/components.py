@@ -16,7 +16,7 @@ from graphstats_dask.execution.cost import Cost
 from graphstats_dask.execution.tasks import Deferred
 from graphstats_dask.numerics import components
 from graphstats_dask.numerics.components import LINK, Enhancement
-from graphstats_dask.numerics.exceedances import DOUBT, Doubts, NullDraws, null_statistics
+from graphstats_dask.numerics.f_statistics import DOUBT, Doubts, NullDraws, null_statistics
 from graphstats_dask.stats.localize.fitting import BlockFit, Observed, fit_edges
 from graphstats_dask.stats.localize.null import Arrays, BlockTest, null_of_edges
 from graphstats_dask.stats.localize.options import TFNBS, Options, Summary, global_test

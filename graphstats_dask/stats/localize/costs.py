@@ -26,7 +26,8 @@ def of_regression(design: Design) -> Cost:
 def of_drawing(design: Design, flips_signs: bool) -> Cost:
     """Return the cost of the indices of one draw."""
     is_conditional = design.is_adjusted and not flips_signs
-    return len(design) * Cost(steps=80 if is_conditional else 3, scratch=4, result=2)
+    n_bits = design.n_groups - 1
+    return len(design) * Cost(steps=80 if is_conditional else 3, scratch=6, result=n_bits / 8)
 
 
 def of_statistics(design: Design, flips_signs: bool, n_columns: int) -> Cost:

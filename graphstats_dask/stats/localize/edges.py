@@ -10,7 +10,8 @@ from graphstats_dask.execution.cost import Cost
 from graphstats_dask.execution.tasks import Deferred
 from graphstats_dask.graphs.chunks import merged
 from graphstats_dask.numerics import exceedances, pvalues
-from graphstats_dask.numerics.exceedances import N_BINS, NullDraws
+from graphstats_dask.numerics.exceedances import N_BINS
+from graphstats_dask.numerics.f_statistics import NullDraws
 from graphstats_dask.stats.localize.fitting import BlockFit, Observed, fit_edges
 from graphstats_dask.stats.localize.null import Arrays, BlockTest, null_of_edges
 from graphstats_dask.stats.localize.options import Options, Summary, global_test

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphstats_dask.design.design import Design
-from graphstats_dask.numerics.exceedances import LEAST_VARIANCE
+from graphstats_dask.numerics.f_statistics import LEAST_VARIANCE
 from graphstats_dask.stats.localize.statistics import EdgeModel, is_t_test
 
 

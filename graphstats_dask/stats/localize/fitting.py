@@ -2,9 +2,11 @@
 
 Each ends with something that only all edges together can tell, and that the next pass needs:
 
-1. The weights give the effect sizes, and show which edges are to be ranked.
+1. The weights show which edges are to be ranked.
 2. For a score or an interaction, the residuals give the weight of each session.
 3. The fit gives the observed statistics, and the variance of each group.
+
+The effect sizes have a pass of their own, for which the null need not wait.
 """
 
 from collections.abc import Iterator
@@ -16,7 +18,7 @@ from graphstats_dask.design.design import Design
 from graphstats_dask.execution.cost import Cost
 from graphstats_dask.execution.tasks import Deferred
 from graphstats_dask.numerics import regression
-from graphstats_dask.numerics.exceedances import Measurements
+from graphstats_dask.numerics.f_statistics import Measurements
 from graphstats_dask.stats.localize import costs, statistics
 from graphstats_dask.stats.localize.effect_sizes import effect_sizes
 from graphstats_dask.stats.localize.options import Options, Summary
@@ -24,8 +26,8 @@ from graphstats_dask.stats.localize.ranks import needs_ranks, signs_of_counts
 from graphstats_dask.stats.localize.statistics import EdgeModel, Fit, Residuals
 from graphstats_dask.stats.localize.table import Block, Table, in_table_order
 
-# A block is worked through in pieces, which stay in the processor's cache if the scans are few.
-PIECE_WEIGHTS, FEWEST_PIECE_COLUMNS = 2**16, 128
+# A block is worked through in chunks, which stay in the processor's cache if the scans are few.
+CHUNK_WEIGHTS, FEWEST_CHUNK_COLUMNS = 2**16, 128
 
 
 class Observed(NamedTuple):
@@ -58,11 +60,14 @@ def fit_edges(table: Table, design: Design, flips_signs: bool, options: Options)
     regressing = costs.of_regression(design)  # for one column
     gathering = table.n_columns * Cost(steps=30, result=8 * (4 + design.predictors.shape[1]))
 
-    may_rank = statistics.may_rank(design, equal_variance)
-    each = regressing.work + Cost(steps=(3 + 6 * may_rank) * len(design), result=50)
-    described = table.results(_describe, edges, may_rank, each=each)
+    each = regressing.work + Cost(steps=3 * len(design), result=40)
+    described = table.results(_estimates, edges, each=each)
     estimates = run.add(_gather_estimates, described, table.n_columns, cost=gathering)
-    is_ranked = run.add(_choose_ranks, described, table.n_layers, table.n_columns)
+
+    signs = []
+    if statistics.may_rank(design, equal_variance):
+        signs = table.results(_signs_of_counts, each=Cost(steps=8 * len(design), result=18))
+    is_ranked = run.add(_choose_ranks, signs, table.n_layers, table.n_columns)
 
     residuals = table.then(_residuals, is_ranked, edges, each=regressing)
     if statistics.is_weighted(design, equal_variance):
@@ -78,8 +83,8 @@ def fit_edges(table: Table, design: Design, flips_signs: bool, options: Options)
     return Fitted(edges, observed, fits.then(_block_fit, edges, each=each))
 
 
-def _pieces(block: Block) -> Iterator[Block]:
-    width = max(PIECE_WEIGHTS // len(block.weights), FEWEST_PIECE_COLUMNS)
+def _chunks(block: Block) -> Iterator[Block]:
+    width = max(CHUNK_WEIGHTS // len(block.weights), FEWEST_CHUNK_COLUMNS)
     for start in range(0, len(block.columns), width):
         own = slice(start, start + width)
         yield Block(np.ascontiguousarray(block.weights[:, own], float), block.columns[own])
@@ -89,37 +94,38 @@ def _joined(parts: list[Summary]) -> Summary:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-# The first pass
-
-
-class _Description(NamedTuple):
-    estimates: Summary
-    signs_of_counts: Summary
-
-
-def _describe(block: Block, edges: EdgeModel, may_rank: bool) -> _Description:
-    estimates, signs, design = [], [], edges.design
+def _estimates(block: Block, edges: EdgeModel) -> Summary:
+    """Return the effect sizes and the group means of a block's edges."""
+    estimates, design = [], edges.design
     members = regression.indicators(design.labels) if design.compares_groups else None
-    for weights, columns in _pieces(block):
+    for weights, columns in _chunks(block):
         is_constant = (weights == weights[0]).all(axis=0)
         own = {"columns": columns, "is_constant": is_constant} | effect_sizes(weights, edges)
         if members is not None:
             own["group_mean"] = weights.T @ (members / members.sum(axis=0))
         estimates.append(own)
-        signs.append({"columns": columns} | (signs_of_counts(weights) if may_rank else {}))
-    return _Description(_joined(estimates), _joined(signs))
+    return _joined(estimates)
 
 
-def _gather_estimates(blocks: list[_Description], n_columns: int) -> Summary:
-    estimates = in_table_order([block.estimates for block in blocks], n_columns)
+def _gather_estimates(blocks: list[Summary], n_columns: int) -> Summary:
+    estimates = in_table_order(blocks, n_columns)
     estimates["constant_edges"] = estimates.pop("is_constant").sum()
     return estimates
 
 
-def _choose_ranks(blocks: list[_Description], n_layers: int, n_columns: int) -> np.ndarray:
-    signs = in_table_order([block.signs_of_counts for block in blocks], n_columns)
-    if not signs:
+# The first pass
+
+
+def _signs_of_counts(block: Block) -> Summary:
+    chunks = _chunks(block)
+    return _joined([{"columns": columns} | signs_of_counts(weights) for weights, columns in chunks])
+
+
+def _choose_ranks(blocks: list[Summary], n_layers: int, n_columns: int) -> np.ndarray:
+    """Return which columns are ranked. Without any blocks, this design ranks none."""
+    if not blocks:
         return np.zeros(n_columns, bool)
+    signs = in_table_order(blocks, n_columns)
     by_layer = {name: values.reshape(n_layers, -1) for name, values in signs.items()}
     layers = [{name: values[k] for name, values in by_layer.items()} for k in range(n_layers)]
     return np.concatenate([needs_ranks(**layer) for layer in layers])
@@ -131,12 +137,12 @@ def _choose_ranks(blocks: list[_Description], n_layers: int, n_columns: int) -> 
 def _residuals(block: Block, is_ranked: np.ndarray, edges: EdgeModel) -> tuple[Residuals, ...]:
     return tuple(
         statistics.residuals_of(weights, columns, is_ranked[columns], edges)
-        for weights, columns in _pieces(block)
+        for weights, columns in _chunks(block)
     )
 
 
-def _session_squares(pieces: tuple[Residuals, ...]) -> np.ndarray:
-    return np.sum([np.vecdot(piece.values, piece.values) for piece in pieces], axis=0)
+def _session_squares(chunks: tuple[Residuals, ...]) -> np.ndarray:
+    return np.sum([np.vecdot(chunk.values, chunk.values) for chunk in chunks], axis=0)
 
 
 def _weigh_sessions(edges: EdgeModel, squares: list[np.ndarray]) -> EdgeModel:
@@ -151,8 +157,8 @@ class _Statistics(NamedTuple):
     error_shares: np.ndarray
 
 
-def _fits(pieces: tuple[Residuals, ...], edges: EdgeModel) -> tuple[Fit, ...]:
-    return tuple(statistics.fit_of(piece, edges) for piece in pieces)
+def _fits(chunks: tuple[Residuals, ...], edges: EdgeModel) -> tuple[Fit, ...]:
+    return tuple(statistics.fit_of(chunk, edges) for chunk in chunks)
 
 
 def _statistics(fits: tuple[Fit, ...], edges: EdgeModel) -> _Statistics:

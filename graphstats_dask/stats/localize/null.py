@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from graphstats_dask.design.permutations import NullPlan, Resampler, drawn_vecto
 from graphstats_dask.execution.checkpoint import BatchCache
 from graphstats_dask.execution.cost import Cost
 from graphstats_dask.execution.tasks import Deferred, Runner, batch_size
-from graphstats_dask.numerics.exceedances import Draws, NullDraws, inner_products
+from graphstats_dask.numerics import regression
+from graphstats_dask.numerics.f_statistics import Draws, NullDraws, inner_products
 from graphstats_dask.stats.localize import costs
 from graphstats_dask.stats.localize.fitting import BlockFit, Fitted
 from graphstats_dask.stats.localize.statistics import (
@@ -49,6 +51,11 @@ def _draws_at_a_time(design: Design) -> int:
     return max(min(MOST_DRAWN_VALUES // design.predictors.size, MOST_DRAWS), 1)
 
 
+def _runs(start: int, stop: int, design: Design) -> list[tuple[int, int]]:
+    """Return where each run of draws starts and stops. A run is made and counted together."""
+    return list(pairwise([*range(start, stop, _draws_at_a_time(design)), stop]))
+
+
 def null_of_edges(
     fitted: Fitted,
     design: Design,
@@ -80,10 +87,14 @@ def null_of_edges(
         for block in blocks
     ]
     results = {}
+    source: Any
     for start in range(0, null.size, size):
         draws, source = range(start, min(start + size, null.size)), null.resampler
         if shares_draws:
-            source = run.add(_draw_ahead, source, start, draws.stop, cost=len(draws) * drawing)
+            source = [
+                run.add(_draw_ahead, null.resampler, low, high, cost=(high - low) * drawing)
+                for low, high in _runs(start, draws.stop, design)
+            ]
         parts = []
         for block, saved in zip(blocks, caches, strict=True):
             work = block.value, edges, source, null.flips_signs, test, saved, start, draws.stop
@@ -127,40 +138,46 @@ def _over_blocks(
     return parts[0].value
 
 
-class _DrawnAhead(NamedTuple):
-    """Some draws of a `Resampler`, which it stands in for."""
+def _draw_ahead(resampler: Resampler, start: int, stop: int) -> np.ndarray:
+    """Return which scans these permutations put into each group but the first, in one bit each.
 
-    indices: np.ndarray
-    start: int
+    Nothing else of them matters, and they travel to many workers.
+    """
+    design = resampler.design
+    labels = design.labels.astype(np.min_scalar_type(design.n_groups))
+    drawn = labels[resampler.draws(start + 1, stop + 1)]
+    return np.array([np.packbits(drawn == group, axis=1) for group in range(1, design.n_groups)])
 
-    def draws(self, start: int, stop: int) -> np.ndarray:
-        return self.indices[start - self.start : stop - self.start]
 
-
-def _draw_ahead(resampler: Resampler, start: int, stop: int) -> _DrawnAhead:
-    indices = resampler.draws(start + 1, stop + 1)
-    return _DrawnAhead(indices.astype(np.min_scalar_type(len(resampler.design))), start + 1)
+def _indices_of(members: np.ndarray, design: Design) -> np.ndarray:
+    """Return draws that give the same labels as those of `_draw_ahead`."""
+    is_member = np.unpackbits(members, axis=2, count=len(design))
+    labels = np.einsum("g,gds->ds", np.arange(1, design.n_groups, dtype=np.int16), is_member)
+    return regression.first_rows(design.labels).take(labels)
 
 
 def _null_of_block(
     block: Any,
     edges: EdgeModel,
-    resampler: Resampler | _DrawnAhead,
+    source: Resampler | list[np.ndarray],
     flips_signs: bool,
     test: BlockTest,
     saved: BatchCache | None,
     start: int,
     stop: int,
 ) -> Arrays:
+    """Return what the test keeps of one block. Its draws may have been drawn ahead, run by run."""
     fitted: Callable[[], BlockFit] = cache(partial(made, block))  # Saved draws need no fit.
+    spans = _runs(start, stop, edges.design)
 
     def of_draws(low: int, high: int) -> Arrays:
-        indices = resampler.draws(low + 1, high + 1)  # Draw 0 is the observed one.
+        if isinstance(source, Resampler):
+            indices = source.draws(low + 1, high + 1)  # Draw 0 is the observed one.
+        else:
+            indices = _indices_of(source[spans.index((low, high))], edges.design)
         draws = null_draws(edges, fitted().measurements.kind, indices, flips_signs)
         return test.of_draws(fitted(), draws, low, test.settings)
 
-    at_a_time = _draws_at_a_time(edges.design)
-    spans = [(low, min(low + at_a_time, stop)) for low in range(start, stop, at_a_time)]
     runs = [saved.arrays(of_draws, *span) if saved else of_draws(*span) for span in spans]
     return test.over_draws(runs)
 
@@ -173,7 +190,7 @@ def null_draws(
     if len(scheme.first_scans) < len(design):  # From indices of scans to those of their sessions.
         copy, scan = np.divmod(indices[:, scheme.first_scans].astype(int), len(design))
         indices = copy * len(scheme.first_scans) + scheme.session[scan]
-    indices = indices.astype(np.intp)
+    indices = indices.astype(np.intp, copy=False)
 
     vectors = drawn_vectors(model, design.unit[scheme.first_scans], design.is_adjusted, flips_signs)
     n_vectors, mixing = vectors.shape[1], np.eye(vectors.shape[1])

@@ -1,8 +1,8 @@
 """The t or F statistic of each edge, and the data as its null takes them.
 
 The levels "edge", "component" and "tfnbs" all start from these. `f_statistic` is the definition,
-and `numerics.exceedances` the fast path. The runs of a session are averaged first, so each row here
-is one person in one condition.
+and `numerics.f_statistics` the fast path. The runs of a session are averaged first, so each row
+here is one person in one condition.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ import numpy as np
 from graphstats_dask.design.design import Design
 from graphstats_dask.design.linear_model import LinearModel
 from graphstats_dask.numerics import regression
-from graphstats_dask.numerics.exceedances import LEAST_VARIANCE
+from graphstats_dask.numerics.f_statistics import LEAST_VARIANCE
 from graphstats_dask.stats.localize.ranks import ranks_and_tie_variance
 from graphstats_dask.stats.localize.weighting import session_scales, weighted_model
 
