@@ -68,6 +68,8 @@ def jobs(folder: Path) -> Iterator[Job]:
     yield Job(
         "predict, one outcome, 20,000 × 55 nodes", partial(predict, long, "score_9"), once, []
     )
+    longest = biobank.study(folder, 40_000, 30)
+    yield Job("KTST, 40,000 × 30 nodes", partial(ktst, longest), {"n_permutations": 200}, [])
 
     def repeated(graphs, n_permutations):
         return bench_cluster.test(graphs, n_permutations)

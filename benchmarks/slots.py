@@ -20,7 +20,7 @@ from dask.task_spec import Alias, DataNode, Task, TaskRef
 from dask.utils import key_split
 from distributed import Client, get_task_stream
 
-from graphstats_dask.execution.estimate import seconds_of
+from graphstats_dask.execution.estimate import declared_costs, seconds_of
 
 N_WORKERS, THREADS = 4, 64  # More workers would hold more copies than one machine can.
 
@@ -37,6 +37,11 @@ def kind_of(key) -> str:
     return key_split(key).partition("-join")[0]
 
 
+def bytes_of(node) -> float:
+    """The declared bytes of a task's result. Tasks that declare none count as equally large."""
+    return max([1, *(cost.result for cost in declared_costs(node))])
+
+
 @dataclass
 class Measurements:
     """For each kind of task, what its real runs took, and what the cost model expected of them."""
@@ -44,6 +49,7 @@ class Measurements:
     seconds: dict = field(default_factory=lambda: defaultdict(list))
     expected: dict = field(default_factory=lambda: defaultdict(list))
     n_bytes: dict = field(default_factory=lambda: defaultdict(list))
+    expected_bytes: dict = field(default_factory=lambda: defaultdict(list))
 
     @contextmanager
     def taken(self, result: xr.Dataset) -> Iterator[None]:
@@ -58,20 +64,21 @@ class Measurements:
                 self.seconds[kind].append(steps[0]["stop"] - steps[0]["start"])
                 self.expected[kind].append(seconds_of(graph[key]))
                 self.n_bytes[kind].append(event["nbytes"])
+                self.expected_bytes[kind].append(bytes_of(graph[key]))
 
     def stand_in(self, key, node):
-        """A task that sleeps. A larger batch than was measured sleeps longer, by the cost model.
+        """A task that sleeps. The cost model scales the time and bytes of a larger batch.
 
-        A kind that the smaller, real run did not have takes the cost model's time as it is.
+        A kind that the smaller, real run did not have takes the cost model's figures as they are.
         """
         if isinstance(node, Alias | DataNode):
             return node
         kind = kind_of(key)
-        seconds, n_bytes = seconds_of(node), 0
+        seconds, n_bytes = seconds_of(node), bytes_of(node)
         if self.seconds[kind]:
             seconds *= sum(self.seconds[kind]) / sum(self.expected[kind])
-            n_bytes = int(np.mean(self.n_bytes[kind]))
-        return Task(key, _sleep, seconds, n_bytes, *map(TaskRef, node.dependencies))
+            n_bytes *= sum(self.n_bytes[kind]) / sum(self.expected_bytes[kind])
+        return Task(key, _sleep, seconds, int(n_bytes), *map(TaskRef, node.dependencies))
 
 
 def _sleep(seconds: float, n_bytes: int, *_) -> np.ndarray:

@@ -66,7 +66,7 @@ class Work:
         needs: dict[Key, set[Key]] = {}
         for key in toposort(graph, dependencies):
             inputs = set().union(*(sources[each] for each in dependencies[key]))
-            if isinstance(graph[key], Alias | DataNode) or VIEW in _declared(graph[key]):
+            if isinstance(graph[key], Alias | DataNode) or VIEW in declared_costs(graph[key]):
                 sources[key] = inputs
             else:
                 sources[key], needs[key] = {key}, inputs
@@ -185,17 +185,17 @@ class _Schedule:
 
 def seconds_of(node: object) -> float:
     """Return the time of a node of a Dask graph on the reference machine."""
-    return sum(cost.seconds for cost in _declared(node)) + CALLS_PER_TASK * REFERENCE.call
+    return sum(cost.seconds for cost in declared_costs(node)) + CALLS_PER_TASK * REFERENCE.call
 
 
-def _declared(node: object) -> Iterator[Cost]:
+def declared_costs(node: object) -> Iterator[Cost]:
     """Yield the cost of one of our tasks, or of each that Dask has fused or nested in this one."""
     if isinstance(node, Task) and isinstance(cost := node.kwargs.get("cost"), Cost):
         yield cost
     elif isinstance(node, Task) and node.args:
         first = node.args[0]
         for inner in first.values() if isinstance(first, dict) else [first]:
-            yield from _declared(inner)
+            yield from declared_costs(inner)
 
 
 def _costs(graph: Mapping[Key, Any], needs: Mapping[Key, set[Key]]) -> dict[Key, Cost]:
@@ -203,7 +203,7 @@ def _costs(graph: Mapping[Key, Any], needs: Mapping[Key, set[Key]]) -> dict[Key,
 
     Dask's own tasks cut, join or convert arrays, so they pass their arguments' bytes on.
     """
-    declared = {key: next(_declared(graph[key]), None) for key in needs}
+    declared = {key: next(declared_costs(graph[key]), None) for key in needs}
     n_shares = Counter(each for key in needs if declared[key] is None for each in needs[key])
     costs: dict[Key, Cost] = {}
     for key, cost in declared.items():

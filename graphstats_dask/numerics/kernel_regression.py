@@ -62,8 +62,9 @@ class WithinUnits:
     def stratum_sums(self, block: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return what a block of K, at these rows and columns, adds to the sum of each cell."""
         present, stratum = np.unique(self.stratum[columns], return_inverse=True)
-        members = np.ones(len(columns)), stratum, np.arange(len(columns) + 1)
-        sums = sparse.csc_array(members) @ block.T
+        members = sparse.csc_array((np.ones(len(columns)), stratum, np.arange(len(columns) + 1)))
+        # A sparse product first copies the block, which takes as long as 32 dense rows do.
+        sums = (members.toarray() if len(present) <= 32 else members) @ block.T
         row = _positions(rows, self.n_scans)[self.cell_rows]
         column = _positions(present, len(self.stratum_sizes))[self.cell_strata]
         return np.where((row >= 0) & (column >= 0), sums[column, row], 0)
