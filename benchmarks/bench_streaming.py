@@ -23,6 +23,7 @@ CHANGES = {
     "without 2 nodes": lambda graphs: graphs.drop_isel(node=[3, 70], node_2=[3, 70]),
     "sorted by age": lambda graphs: graphs.sortby("age"),
     "after Fisher's z": partial(gs.preprocess, transform="fisher_z"),
+    "after ranks": partial(gs.preprocess, transform="rank"),
     "after log1p and scaling": partial(
         gs.preprocess, negative="abs", transform="log1p", scale="total"
     ),

@@ -35,7 +35,7 @@ class _TrainingGraphs:
 
     batch: Batch
 
-    def mean(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
+    def mean(self, function: Callable[..., np.ndarray], *args: Any, needless: Any = None) -> Any:
         return function(self.batch, *args).mean(axis=0, dtype=float)
 
     def apply(self, function: Callable[..., Any], *args: Any) -> Any:

@@ -116,15 +116,19 @@ class Source:
         self.steps.given(self.gaps, "gaps")
         self._first_pass = self.steps.survey
 
-    def chunks(self, after: Result = None) -> list[Result]:
-        """Return the chunks for a pass that can start only once ``after`` is known."""
+    def chunks(self, after: Result = None, is_likely: bool = True) -> list[Result]:
+        """Return the chunks for a pass that can start only once ``after`` is known.
+
+        If that turns out to be True, the pass is needless, and a chunk may be None. Estimates
+        count only the reading for a pass that ``is_likely`` to be needed.
+        """
         weights, wait = self.data.weights, None
         is_large = len(self.data.ids) * self.data.bytes_per_sample > HOLD_BYTES
         if is_large and (after is not None or self._recorded_gaps is None):
             wait = self._first_pass if after is None else after
         if isinstance(weights, StoreView):
             # As steps, the reads are skipped when the checkpoint makes them needless.
-            return self._read(self.steps, wait)
+            return self._read(self.steps, wait, is_likely or wait is None)
         chunks = self._chunks
         if isinstance(weights, da.Array) and wait is not None:
             assert isinstance(self.runner, DaskRunner)
@@ -181,12 +185,12 @@ class Source:
         assert isinstance(self.runner, DaskRunner)
         return self.data.view.in_tasks(self.runner)
 
-    def _read(self, steps: Steps, wait: Result) -> list[Result]:
+    def _read(self, steps: Steps, wait: Result, is_likely: bool = True) -> list[Result]:
         assert self.data.view is not None
         each = self.data.view.cost_of_reading(math.prod(self.data.shape[1:]))
         each += Cost(result=self.data.bytes_per_sample)
         return [
-            steps.read(_read_chunk, self.view, span, wait, cost=length(span) * each)
+            steps.read(_read_chunk, self.view, span, wait, cost=is_likely * length(span) * each)
             for span in self.spans
         ]
 
@@ -217,10 +221,12 @@ class Samples:
     layer: Layer
     valid: Result  # The `gaps.Usable` regions and edges.
 
-    def batches(self, labels: np.ndarray | None, after: Result = None) -> dict[Span, list[Result]]:
+    def batches(
+        self, labels: np.ndarray | None, after: Result = None, is_likely: bool = True
+    ) -> dict[Span, list[Result]]:
         """Return, for each chunk, the arguments from which `_batch` makes its `Batch`."""
         source, arguments = self.source, {}
-        for span, chunk in zip(source.spans, source.chunks(after), strict=True):
+        for span, chunk in zip(source.spans, source.chunks(after, is_likely), strict=True):
             rows = slice(*span)
             left_out = np.flatnonzero(source.left_out[rows])
             own_labels = None if labels is None else labels[rows]
@@ -262,13 +268,17 @@ class ReferenceSamples:
         self._last_pass: Result = None
         self._n_passes = 0
 
-    def mean(self, function: Callable[..., np.ndarray], *args: Any) -> Result:
+    def mean(
+        self, function: Callable[..., np.ndarray], *args: Any, needless: Result = None
+    ) -> Result:
         source, sums, masks = self._samples.source, [], []
         add, n_bytes = source.steps.add, 8 * source.data.shape[-1] ** 2
         self._n_passes += 1
         is_costly = self._n_passes <= self._spec.costly_passes
         each = is_costly * self._samples.work_per_sample(self._spec) + Cost(scratch=2 * n_bytes)
-        for span, batch in self._samples.batches(self._labels, self._last_pass).items():
+        after = self._last_pass if needless is None else needless
+        is_likely = is_costly or needless is None
+        for span, batch in self._samples.batches(self._labels, after, is_likely).items():
             if n_samples := int(np.count_nonzero(self._mask[slice(*span)])):
                 masks.append(source.mask_within(span, self._mask, "reference samples", fewest=2))
                 cost = n_samples * each + Cost(result=n_bytes)
@@ -285,8 +295,8 @@ def _index_of(layer: Layer) -> tuple[int | slice, ...]:
     return tuple(slice(None) if i is None else i for i in layer)
 
 
-def _read_chunk(view: StoreView, span: Span, after: object) -> np.ndarray:
-    return view.matrices(*span)
+def _read_chunk(view: StoreView, span: Span, after: object) -> np.ndarray | None:
+    return None if after is True else view.matrices(*span)
 
 
 def _join_patterns(parts: list[np.ndarray]) -> np.ndarray:
@@ -330,7 +340,7 @@ def _graph_features(
 def _sum_of_rows(
     batch: list[Any], mask: np.ndarray, function: Callable[..., np.ndarray], *args: Any
 ) -> np.ndarray | float:
-    if not mask.any():
+    if batch[0] is None or not mask.any():
         return 0.0
     return function(_batch(*batch).take(mask), *args).sum(axis=0, dtype=float)
 

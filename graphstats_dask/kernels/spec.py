@@ -32,8 +32,12 @@ class ReferenceGraphs(Protocol):
     not compute with them or branch on them.
     """
 
-    def mean(self, function: Callable[..., np.ndarray], *args: Any) -> Any:
-        """Return the mean, over these graphs, of the rows of ``function(batch, *args)``."""
+    def mean(self, function: Callable[..., np.ndarray], *args: Any, needless: Any = None) -> Any:
+        """Return the mean, over these graphs, of the rows of ``function(batch, *args)``.
+
+        ``needless`` may be a result of the last mean. If it is True, a large store is not read
+        again, and this mean must not be used.
+        """
 
     def apply(self, function: Callable[..., Any], *args: Any) -> Any:
         """Return ``function(*args)``, where the arguments may be earlier results."""

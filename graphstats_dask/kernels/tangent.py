@@ -43,7 +43,8 @@ def _fit_whitening(reference: ReferenceGraphs, matrices: Matrices) -> np.ndarray
     """Return M^(−1/2) for the geometric mean M of the reference samples' matrices."""
     estimate = reference.apply(_first_estimate, reference.mean(_n_regions))
     for _ in range(N_PASSES):
-        mean_logarithm = reference.mean(_logarithms, estimate, matrices)
+        is_done = reference.apply(_has_converged, estimate)
+        mean_logarithm = reference.mean(_logarithms, estimate, matrices, needless=is_done)
         estimate = reference.apply(_next_estimate, estimate, mean_logarithm)
     return reference.apply(_final_whitening, estimate)
 
@@ -54,6 +55,10 @@ def _n_regions(batch: Batch) -> np.ndarray:
 
 def _first_estimate(n_regions: float) -> MeanEstimate:
     return MeanEstimate(np.eye(round(n_regions)))
+
+
+def _has_converged(estimate: MeanEstimate) -> bool:
+    return bool(estimate.converged)
 
 
 def _logarithms(batch: Batch, estimate: MeanEstimate, matrices: Matrices) -> np.ndarray:

@@ -11,7 +11,8 @@ from sklearn.covariance import ShrunkCovariance
 
 import graphstats_dask as gs
 from graphstats_dask import estimators
-from graphstats_dask.kernels import log_euclidean, tangent
+from graphstats_dask.io.store.chunks import Stored
+from graphstats_dask.kernels import log_euclidean, samples, tangent
 
 both_kernels = pytest.mark.parametrize("kernel", [log_euclidean, tangent])
 
@@ -193,3 +194,16 @@ def test_a_hold_out_needs_the_training_samples_as_reference(kernel):
         gs.cbt(kernel(graphs), "group", **options)
     result = gs.cbt(kernel(graphs, reference=graphs.site == "north"), "group", **options)
     assert result.statistic.compute() > 0.7
+
+
+def test_a_large_store_is_read_only_until_the_tangents_mean_converges(tmp_path, monkeypatch):
+    graphs, rows, read = gs.datasets.cohort(8, 6), [], Stored.samples
+    stored = gs.write_store(graphs, tmp_path / "study.zarr")
+    monkeypatch.setattr(samples, "HOLD_BYTES", 0)
+    monkeypatch.setattr(Stored, "samples", lambda store, row: rows.append(row) or read(store, row))
+    expected = tangent(graphs).compute()
+    np.testing.assert_array_equal(tangent(stored), expected)
+    assert 3 < len(rows) < 20
+    for _ in range(2):
+        saved = gs.ktst(tangent(stored), "group", checkpoint=tmp_path / "saved")
+        assert saved.statistic == gs.ktst(expected, "group").statistic
