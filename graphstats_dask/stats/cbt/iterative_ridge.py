@@ -11,7 +11,7 @@ from graphstats_dask.stats.cbt import ridge, tasks
 from graphstats_dask.stats.cbt.classifiers import NULL_RUN, blank_predictions
 from graphstats_dask.stats.cbt.options import CBTOptions
 from graphstats_dask.stats.model_input import ModelInput
-from graphstats_dask.stats.predict.iterative import IterativeFits
+from graphstats_dask.stats.predict.iterative import IterativeFits, lanes_for
 from graphstats_dask.stats.predict.jobs import Repeat
 from graphstats_dask.stats.predict.panels import kernel_panels
 from graphstats_dask.stats.predict.regressors import Ridge
@@ -58,8 +58,9 @@ def iterative_tests(
     """Return the task that gives the variables of each test, as `classification_tests` does."""
     kernels, groups, tests = kernel_panels(runner, given, rows), Groups(cv), []
     shared_groups, shared_cv = runner.shared(groups), runner.shared(cv)
+    lanes = lanes_for(kernels, [groups], regressor, options.n_repeats, options.n_permutations)
     for position in range(given.n_tests):
-        fits = IterativeFits(runner, kernels, position, groups, shared_groups, regressor)
+        fits = IterativeFits(runner, lanes, kernels, position, groups, shared_groups, regressor)
         observed = fits.observed(_observed_run, options.n_repeats)
         draws: Deferred[np.ndarray]
         if cv.held_out is None:

@@ -92,9 +92,10 @@ def converged_job(
     score: Score,
     job: Job,
     saved: Deferred[np.ndarray | None],
+    ahead: Deferred[object],
 ) -> Any:
     """Return the job's scores. Each of ``candidates`` holds the fields of a `PanelKernel`."""
-    targets = run.add(jobs.job_targets, question, job, saved)
+    targets = run.add(jobs.job_targets, question, job, saved, ahead)
     solved = [
         [_solve(run, PanelKernel(*kernel), question, regressor, own, targets) for own in groups]
         for kernel in candidates

@@ -17,10 +17,12 @@ import numpy as np
 
 from graphstats_dask.design.cross_validation import OBSERVED, NestedCV
 from graphstats_dask.errors import InputError
+from graphstats_dask.execution.cost import FREE
 from graphstats_dask.execution.digest import digest
 from graphstats_dask.execution.tasks import DaskRunner, EagerRunner, TaskResult
 from graphstats_dask.stats.predict import converged, jobs, simplified
 from graphstats_dask.stats.predict.jobs import Job, Question, Score
+from graphstats_dask.stats.predict.lanes import Lanes
 from graphstats_dask.stats.predict.panels import PanelKernel, PanelKernels
 from graphstats_dask.stats.predict.regressors import Ridge
 
@@ -61,11 +63,31 @@ def solver_attrs(regressor: Ridge) -> dict[str, Any]:
     }
 
 
+def lanes_for(
+    kernels: PanelKernels,
+    questions: Sequence[Question],
+    regressor: Ridge,
+    n_repeats: int,
+    n_permutations: int,
+) -> Lanes:
+    """Return the lanes that all jobs on these kernels share, by the time of their products."""
+    n_vectors = 0
+    for question in questions:
+        per_repeat = question.cv.n_outer * converged.n_fold_vectors(question, regressor)
+        n_vectors += n_repeats * per_repeat * converged.USUAL_STEPS
+        if question.cv.held_out is None:  # A draw takes about as long as three whole products.
+            n_vectors += 3 * n_permutations * question.n_outputs
+    products = sum((size.product_cost(n_vectors) for size in kernels.sizes), FREE)
+    n_kernels = len(kernels.of_each_test) * regressor.n_candidates
+    return Lanes.for_work(n_kernels * products.seconds, len(kernels.sizes))
+
+
 @dataclass(frozen=True)
 class IterativeFits:
     """Describes the work for one question on the candidate kernels of one test."""
 
     runner: DaskRunner
+    lanes: Lanes
     kernels: PanelKernels
     test: int
     question: Question
@@ -80,11 +102,11 @@ class IterativeFits:
 
         def scores_of(job: Job, saved: TaskResult | None) -> TaskResult:
             groups = converged.fold_groups(self.kernels, question, regressor, job)
-            args = self._kernel_lists, self.shared_question, regressor, groups, score, job, saved
+            args = self._kernel_lists, self.shared_question, regressor, groups, score, job
             if not self._is_one_panel:
-                return converged.converged_job(runner, *args)
+                return converged.converged_job(runner, *args, saved, self.lanes.ahead)
             cost = converged.cost_as_one_task(groups, regressor.n_candidates)
-            return runner.add(converged.converged_job, EagerRunner(), *args, cost=cost)
+            return runner.add(converged.converged_job, EagerRunner(), *args, saved, None, cost=cost)
 
         only_observed = range(OBSERVED, OBSERVED + 1)
         return self._run(score, scores_of, [Job(repeats, only_observed) for repeats in parts])
@@ -100,7 +122,8 @@ class IterativeFits:
         def scores_of(job: Job, saved: TaskResult | None) -> TaskResult:
             costs = simplified.job_costs(self.kernels, question, regressor, job)
             args = self._kernel_lists, self.shared_question, groups, models, costs, score, job
-            return runner.steps(simplified.simplified_job, *args, saved, small=self._is_one_panel)
+            ahead, is_one_task = self.lanes.ahead, self._is_one_panel
+            return runner.steps(simplified.simplified_job, *args, saved, ahead, small=is_one_task)
 
         return self._run(score, scores_of, [Job(range(1), draws) for draws in parts])
 
@@ -133,6 +156,7 @@ class IterativeFits:
                 place = runner.checkpoint, folder, job
                 saved = runner.add(jobs.saved_scores, *place)
                 results.append(runner.add(jobs.save_scores, *place, scores_of(job, saved), saved))
+            self.lanes.jobs.append(results[-1])
             if len(results) == 1:
                 self._check_size(n_tasks + (len(runner.tasks) - n_tasks) * len(all_jobs))
         return runner.add(_join_scores, results)
@@ -142,7 +166,7 @@ class IterativeFits:
             return None
         parts = [part for own in self._candidates for part in (*own.panels, own.origin)]
         contents = [self.runner.add(digest, part) for part in parts]
-        args = score, self.shared_question.key, self.regressor.alphas, contents
+        args = score, digest(self.question), self.regressor.alphas, contents
         return self.runner.add(jobs.checkpoint_folder, *args)
 
     def _check_size(self, n_tasks: int) -> None:

@@ -54,8 +54,13 @@ def n_covariate_terms(question: Question) -> int:
     return 4 * int(question.cv.design.covariates.shape[1])
 
 
-def job_targets(question: Question, job: Job, saved: np.ndarray | None) -> np.ndarray | None:
-    """Return the job's targets. A job whose scores were saved has none, and so does no work."""
+def job_targets(
+    question: Question, job: Job, saved: np.ndarray | None, waited_for: object
+) -> np.ndarray | None:
+    """Return the job's targets, which all its other tasks need.
+
+    A job whose scores were saved has none, and so does no work.
+    """
     return question.targets(np.array(job.draws)) if saved is None else None
 
 

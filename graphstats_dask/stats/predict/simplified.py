@@ -152,7 +152,7 @@ def job_costs(kernels: PanelKernels, question: Question, regressor: Ridge, job: 
     n_targets, n_terms = len(job.draws) * question.n_outputs, jobs.n_covariate_terms(question)
     n_values = n_targets * len(question.places)
     n_splits, tested_share = _splits_of_group(question, regressor)
-    residuals = n_values * Cost(products=2 * n_terms * n_splits, steps=12 * n_splits, scratch=40)
+    residuals = n_values * Cost(products=2 * n_terms * n_splits, steps=16 * n_splits, scratch=40)
     products = []
     for size in kernels.sizes:
         one = size.partial_product_cost(n_targets, tested_share)
@@ -175,9 +175,10 @@ def simplified_job(
     score: Score,
     job: Job,
     saved: Deferred[np.ndarray | None],
+    ahead: Deferred[object],
 ) -> Any:
     """Return the job's scores. Each of ``candidates`` holds the fields of a `PanelKernel`."""
-    targets = run.add(jobs.job_targets, question, job, saved, cost=costs.targets)
+    targets = run.add(jobs.job_targets, question, job, saved, ahead, cost=costs.targets)
 
     def solve(kernel: PanelKernel, folds: Deferred[Folds], own_models: Deferred[Models]) -> Any:
         shares = [

@@ -12,7 +12,7 @@ from graphstats_dask.execution.digest import digest
 from graphstats_dask.execution.tasks import DaskRunner, TaskResult, batch_size
 from graphstats_dask.numerics import scores
 from graphstats_dask.stats.model_input import ModelInput
-from graphstats_dask.stats.predict.iterative import IterativeFits, IterativeRidge
+from graphstats_dask.stats.predict.iterative import IterativeFits, IterativeRidge, lanes_for
 from graphstats_dask.stats.predict.jobs import Repeat
 from graphstats_dask.stats.predict.options import PredictOptions
 from graphstats_dask.stats.predict.outcomes import Outcome, Outcomes, outcome_from_values
@@ -130,21 +130,28 @@ def _iterative_tests(
     options: PredictOptions,
 ) -> Iterator[Test]:
     kernels = kernel_panels(runner, given, outcomes.everyone.rows)
+    lanes = lanes_for(kernels, outcomes.each, regressor, options.n_repeats, options.n_permutations)
     for number, outcome in enumerate(outcomes.each):
         # The null's regression has some 40 curves, steps and products for each covariate.
         n_values = len(outcome.rows) * 40 * outcome.cv.design.covariates.shape[1]
         cost = Cost(products=4000 * n_values, scratch=32 * n_values, result=8 * n_values)
+        ready = None
         for position in range(given.n_tests):
-            fits = IterativeFits(runner, kernels, position, outcome, shared[number], regressor)
+            fits = IterativeFits(
+                runner, lanes, kernels, position, outcome, shared[number], regressor
+            )
             observed, null = fits.observed(_score_observed, options.n_repeats), []
             if outcome.cv.held_out is None:
-                ready = runner.add(_with_fitted_null, shared[number], cost=cost)
+                ready = ready or runner.add(
+                    _with_fitted_null, shared[number], lanes.ahead, cost=cost
+                )
                 fits = replace(fits, shared_question=ready)
                 null = [fits.tested(_score_draws, options.n_permutations)]
             yield number, position, observed, null
 
 
-def _with_fitted_null(outcome: Outcome) -> Outcome:
+def _with_fitted_null(outcome: Outcome, waited_for: object) -> Outcome:
+    """Return the outcome ready for its draws. That takes memory, so it waits for its turn."""
     return replace(outcome, null=outcome.null.fitted())
 
 
