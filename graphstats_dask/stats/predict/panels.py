@@ -69,7 +69,7 @@ class PanelSize(NamedTuple):
         n_read = share * self.n_entries
         return Cost(
             products=n_vectors * n_read,
-            steps=2 * n_read + 2 * n_vectors * self.n_entries / self.side,
+            steps=3 * n_read + 2 * n_vectors * self.n_entries / self.side,
             scratch=self.side * (12 * share * self.side + 16 * n_vectors),
             result=8 * n_vectors * share * self.n_touched,
         )
