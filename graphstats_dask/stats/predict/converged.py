@@ -32,6 +32,7 @@ from graphstats_dask.stats.predict.regressors import Ridge, outer_folds, sparse_
 
 CONVERGED = Stopping(most_steps=100, tolerance=1e-4)  # A change needs a new NUMERICS_VERSION.
 USUAL_STEPS = 25  # until a fit has converged. Only the estimate of its cost depends on this.
+IDLE = Cost(calls=20)  # for each task of a later step
 VECTORS_AT_A_TIME = 120  # enough for a matrix product to reach its speed
 
 Solvers = list[FoldSolver | Solution]  # A solver that has finished gives way to its solution.
@@ -120,15 +121,16 @@ def _solve(
     places = run.add(_places, question)
     start = question, regressor, group.folds, targets, n_blocks
     solvers = run.add(_start_folds, *start, cost=group.advance)
+    idle = FoldGroup(group.folds, IDLE, [IDLE] * len(kernel.panels), IDLE)
     for step in range(CONVERGED.most_steps):
-        expected = float(step < USUAL_STEPS)  # whether there will be any work left
-        vectors = run.add(_vectors, solvers, places, kernel.origin, cost=expected * group.vectors)
+        costs = group if step < USUAL_STEPS else idle
+        vectors = run.add(_vectors, solvers, places, kernel.origin, cost=costs.vectors)
         shares = [
-            run.add(panel_product, panel, vectors, cost=expected * cost)
-            for panel, cost in zip(kernel.panels, group.products, strict=True)
+            run.add(panel_product, panel, vectors, cost=cost)
+            for panel, cost in zip(kernel.panels, costs.products, strict=True)
         ]
         args = solvers, shares, places, kernel.origin, CONVERGED
-        solvers = run.add(_advance_folds, *args, cost=expected * group.advance)
+        solvers = run.add(_advance_folds, *args, cost=costs.advance)
     return solvers
 
 

@@ -1,6 +1,7 @@
 """The method of large studies, forced on small ones, whose kernels are cut into many panels."""
 
 import cloudpickle
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,13 +12,15 @@ from sklearn.linear_model import Ridge
 
 import graphstats_dask as gs
 from graphstats_dask.design.design import Design
+from graphstats_dask.execution.estimate import LOADING, Work
+from graphstats_dask.execution.machine import Workers
 from graphstats_dask.kernels import blocks
 from graphstats_dask.numerics import simplified_ridge
 from graphstats_dask.numerics.iterative_ridge import FoldSolver, Stopping
 from graphstats_dask.numerics.ridge import Split
 from graphstats_dask.numerics.sparse_split import SparseSplit
 from graphstats_dask.stats.cbt import api as cbt_api
-from graphstats_dask.stats.predict import converged, iterative, panels, simplified
+from graphstats_dask.stats.predict import converged, iterative, lanes, panels, simplified
 from graphstats_dask.stats.predict.definition import nested_cv_predictions, ridge_weights
 
 N = 60
@@ -196,6 +199,20 @@ def test_a_kernel_of_which_the_covariates_leave_nothing_is_constant(kernel, valu
 def test_a_fit_that_runs_out_of_steps_is_counted(kernel, monkeypatch):
     monkeypatch.setattr(converged, "CONVERGED", Stopping(2, 1e-5))
     assert run(kernel, "score").unconverged_fits == 3
+
+
+def test_jobs_in_one_lane_never_hold_their_solvers_at_the_same_time(kernel, monkeypatch):
+    cut_into_panels(monkeypatch)
+    monkeypatch.setattr(converged, "CONVERGED", Stopping(3, 1e-5))
+    monkeypatch.setattr(lanes, "SECONDS_OF_ONE_LANE", 1e-9)
+
+    def peak_bytes(n_repeats, most_workers):
+        with dask.config.set({"graphstats.most-workers": most_workers}):
+            result = gs.predict(kernel, "score", n_repeats=n_repeats, n_permutations=1)
+        return Work.of(result).on(Workers(threads=100)).peak_bytes - LOADING.result
+
+    assert peak_bytes(8, most_workers=1) < 1.2 * peak_bytes(1, most_workers=1)
+    assert peak_bytes(8, most_workers=100) > 3 * peak_bytes(1, most_workers=100)
 
 
 def test_too_many_tasks_or_penalties_are_refused(kernel, monkeypatch):
