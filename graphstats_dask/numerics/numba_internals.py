@@ -116,10 +116,11 @@ def step_compiler() -> type:
 
     class StepLibrary(JITCodeLibrary):
         def _optimize_final_module(self) -> None:
-            for function in self._final_module.functions:
-                is_step = b"alwaysinline" in b" ".join(function.attributes).split()
-                if is_step and not function.is_declaration:
-                    function.linkage = "available_externally"  # LLVM's word for "only to inline".
+            with suppress(Exception):  # A step that is not marked gets machine code of its own.
+                for function in self._final_module.functions:
+                    is_step = b"alwaysinline" in b" ".join(function.attributes).split()
+                    if is_step and not function.is_declaration:
+                        function.linkage = "available_externally"  # LLVM's "only to be inlined".
 
     class StepCompiler(Compiler):
         def __init__(self, *args: Any, **options: Any) -> None:
