@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from graphstats_dask.numerics.jit import HAS_VECTORS, inlined
 
 Vector: TypeAlias = Any  # It exists only in compiled code.
+Single: TypeAlias = Any  # A number in single precision, which compiled code takes for a float.
 
 _lanes: Any
 if HAS_VECTORS:

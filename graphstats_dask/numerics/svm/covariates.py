@@ -15,6 +15,7 @@ from graphstats_dask.numerics.folds import TRAIN
 from graphstats_dask.numerics.jit import inlined
 from graphstats_dask.numerics.simd import (
     LANES,
+    Single,
     add_scaled,
     dot,
     largest,
@@ -124,6 +125,44 @@ def correct_kernel_product(
         add_scaled(product, -dot(e, beta, n), a, n)
         widening += 4 * _largest_magnitude(e, n) * _largest_magnitude(a, n)
     return widening
+
+
+@inlined
+def correct_trade(
+    corrections: Corrections,
+    row: int,
+    fitted: np.ndarray,
+    first: int,
+    rise: float,
+    second: int,
+    fall: float,
+    n: int,
+) -> None:
+    """Given u = a, add the covariates' part of a change in Kβ, as two coefficients move."""
+    for k in range(len(corrections.e)):
+        e, a = corrections.e[k, row], corrections.u[k, row]
+        along_e, along_a = a[first] * rise - a[second] * fall, e[first] * rise - e[second] * fall
+        for i in range(0, n, LANES):
+            store(fitted, i, load(fitted, i) - load(e, i) * along_e - load(a, i) * along_a)
+
+
+@inlined
+def lost_curvature(corrections: Corrections, row: int, first: int, second: int) -> Single:
+    """Given u = a, return what the covariates take from two samples' squared distance."""
+    half = np.float32(0)
+    for k in range(len(corrections.e)):
+        e, a = corrections.e[k, row], corrections.u[k, row]
+        half += (e[first] - e[second]) * (a[first] - a[second])
+    return half + half
+
+
+@inlined
+def change_units(corrections: Corrections, row: int, factors: np.ndarray, n: int) -> None:
+    """Multiply each f, along which β will move, by the factors that give β its units."""
+    for k in range(len(corrections.e)):
+        f = corrections.f[k, row]
+        for i in range(0, n, LANES):
+            store(f, i, load(f, i) * load(factors, i))
 
 
 @inlined

@@ -32,6 +32,8 @@ class BinaryProblems(NamedTuple):
     own_terms: np.ndarray  # likewise, its o
     decisions: np.ndarray  # (problem, C, place): whether the group with y = 1 wins
     distances: np.ndarray  # (problem, place): NaN until found; no rows if only signs are wanted
+    # (problem, 3, sample): ADMM's β, decision values and their errors; no rows unless wanted
+    solutions: np.ndarray
     first_C: np.ndarray
     last_C: np.ndarray
 
@@ -61,6 +63,7 @@ def make_problems(
         own_terms=np.empty((0, 0), np.float32),
         decisions=np.empty((n_problems, C_stop.max(), n_test.max()), np.bool_),
         distances=np.empty((0, 0)),
+        solutions=np.empty((0, 0, 0)),
         first_C=np.zeros(n_problems, np.int64),
         last_C=np.zeros(n_problems, np.int64),
     )

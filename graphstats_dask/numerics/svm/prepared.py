@@ -1,6 +1,5 @@
 """The work that all splits of a kernel share."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from graphstats_dask.numerics.folds import TEST, TRAIN, Splits
 from graphstats_dask.numerics.simd import padded
 from graphstats_dask.numerics.svm.admm import factorization, schedule
 from graphstats_dask.numerics.svm.admm.factorization import Operators
+from graphstats_dask.numerics.svm.admm.product import aligned
 from graphstats_dask.numerics.svm.one_vs_one import make_problems
 from graphstats_dask.numerics.svm.projection import StratumMeans, project_out
 
@@ -42,7 +42,7 @@ class PreparedKernel(NamedTuple):
 
 
 def prepare_kernel(kernel: np.ndarray, nuisance: Nuisance, allow_admm: bool) -> PreparedKernel:
-    """Return the kernel centred and scaled, and with all that ADMM needs but its matrices P."""
+    """Return the kernel centred and scaled, and with all that ADMM needs but its matrix P."""
     n, (strata, training_strata, covariates) = len(kernel), nuisance
     intercept = np.full((n, 1), n**-0.5)
     covariates = np.empty((n, 0)) if covariates is None else covariates
@@ -67,32 +67,26 @@ def prepare_kernel(kernel: np.ndarray, nuisance: Nuisance, allow_admm: bool) -> 
     return prepared._replace(admm=operators)
 
 
-def step_matrix(prepared: PreparedKernel, rho_index: int) -> np.ndarray | None:
-    """Return ADMM's matrix P for one step size, or None if this kernel has no such step size."""
-    if prepared.admm is None or rho_index >= len(prepared.admm.rho):
-        return None
-    return factorization.step_matrix(prepared.admm, rho_index)
+def step_matrix(prepared: PreparedKernel) -> np.ndarray | None:
+    """Return ADMM's matrix P, or None if the kernel does not suit ADMM."""
+    return None if prepared.admm is None else factorization.step_matrix(prepared.admm)
 
 
-def with_matrices(
-    prepared: PreparedKernel, matrices: Sequence[np.ndarray | None]
-) -> PreparedKernel:
-    """Return the kernel with each `step_matrix`, or left to the active set if ADMM stalls on it."""
-    if prepared.admm is None:
-        return prepared
-    made = [matrix for matrix in matrices if matrix is not None]
-    operators = factorization.with_matrices(prepared.admm, made)
+def with_matrix(prepared: PreparedKernel, matrix: np.ndarray | None) -> PreparedKernel:
+    """Return the kernel with its `step_matrix`, or left to the active set if ADMM stalls on it."""
+    if prepared.admm is None or matrix is None:
+        return prepared._replace(admm=None)
+    operators = prepared.admm._replace(matrix=aligned(matrix))
     if operators.is_doubtful and _stalls(operators, prepared.covariates):
         return prepared._replace(admm=None)
     return prepared._replace(admm=operators)
 
 
 def factorized(prepared: PreparedKernel) -> PreparedKernel:
-    """Return the kernel `with_matrices`, which are made here unless it has them."""
-    if prepared.admm is None or prepared.admm.matrices:
+    """Return the kernel `with_matrix`, which is made here unless it has one."""
+    if prepared.admm is None or len(prepared.admm.matrix):
         return prepared
-    matrices = [step_matrix(prepared, index) for index in range(len(prepared.admm.rho))]
-    return with_matrices(prepared, matrices)
+    return with_matrix(prepared, step_matrix(prepared))
 
 
 def _stalls(operators: Operators, covariate_rows: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphstats_dask.numerics.folds import TRAIN, Splits
 from graphstats_dask.numerics.svm.active_set import path
+from graphstats_dask.numerics.svm.admm import distances as fast_distances
 from graphstats_dask.numerics.svm.admm import schedule
 from graphstats_dask.numerics.svm.one_vs_one import BinaryProblems, make_problems
 from graphstats_dask.numerics.svm.prepared import PreparedKernel, factorized
@@ -80,7 +81,9 @@ class BatchedSVC:
         for part, kernel, covariates in self._with_their_kernels(problems, role):
             if self.unit_pairs is not None:
                 part = with_centred_threshold(part, kernel, covariates, role, self.unit_pairs)
-            if operators:
+            if operators and len(part.distances):
+                unsolved = fast_distances.solve(operators, kernel, part, self.C, role, covariates)
+            elif operators:
                 unsolved = schedule.solve(operators, part, self.C, role, covariates)
             else:
                 unsolved = np.ones(len(part.sign), bool)

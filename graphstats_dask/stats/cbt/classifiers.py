@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 COEFFICIENTS_AT_A_TIME = 2**19  # samples × SVMs in one call of the solver
-MAX_FACTORIZED = 4  # With more candidates, each batch makes ADMM's matrices anew to save memory.
-MOST_IN_ONE_TASK = 1000  # With more samples, each of those matrices is made in a task of its own.
+MAX_FACTORIZED = 4  # With more candidates, each batch makes ADMM's matrix anew to save memory.
+MOST_IN_ONE_TASK = 1000  # With more samples, that matrix is made in a task of its own.
 
 # What is kept of a run under a permutation.
 NULL_RUN = np.dtype([("accuracy", float), ("unconverged_fits", np.int64)])
@@ -81,7 +81,7 @@ class SVM:
         return cls(np.array(options.C), class_weight, n_candidates, spectrum)
 
     def factorization(self, cv: NestedCV) -> Factorization:
-        if cv.held_out is not None:  # A hold-out has too few fits to repay the matrices.
+        if cv.held_out is not None:  # A hold-out has too few fits to repay the matrix.
             return Factorization.NEVER
         if self.n_candidates > MAX_FACTORIZED:
             return Factorization.IN_EACH_BATCH

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from graphstats_dask.design.cross_validation import NestedCV
 from graphstats_dask.execution.cost import FREE, Cost
 from graphstats_dask.kernels.origin import KernelOrigin
-from graphstats_dask.numerics.svm.admm.factorization import MAX_STEP_SIZES
 from graphstats_dask.numerics.svm.admm.spectrum import LANCZOS_STEPS, MOST_EXACT
 from graphstats_dask.numerics.svm.svc import FEWEST_SAMPLES_FOR_FAST_DISTANCES
 
@@ -38,7 +37,7 @@ class Spectrum(Enum):
 
 
 class Factorization(Enum):
-    """Where the matrices of the SVM's fast solver, ADMM, are made."""
+    """Where the matrix of the SVM's fast solver, ADMM, is made."""
 
     NEVER = auto()
     IN_PREPARE = auto()
@@ -51,7 +50,7 @@ def fits_per_run(cv: NestedCV) -> int:
 
 
 def step_matrix_cost(n: int) -> Cost:
-    """Return the cost of one of ADMM's matrices P."""
+    """Return the cost of ADMM's matrix P."""
     return Cost(
         products=0.5 * n**3, steps=12 * n**2, calls=30 + n, scratch=9 * n**2, result=4 * n**2
     )
@@ -68,17 +67,17 @@ def svm_costs(cv: NestedCV, spectrum: Spectrum, n_candidates: int, when: Factori
         eigenvalues = n**3 if n <= MOST_EXACT else 3 * LANCZOS_STEPS * n**2
         prepare += Cost(products=eigenvalues, steps=10 * n**2, calls=200)
     if uses_admm:
-        matrices = MAX_STEP_SIZES * step_matrix_cost(n)
+        matrix = step_matrix_cost(n)
         prepare += Cost(result=4 * n**2)
         if when is Factorization.IN_PREPARE:
-            prepare += matrices.work + Cost(result=matrices.result)
+            prepare += matrix.work + Cost(result=matrix.result)
         if when is Factorization.IN_EACH_BATCH:
-            call += matrices.work
+            call += matrix.work
         call += 30 * fit  # ADMM reaches its speed only with a few hundred fits to hand.
         if n >= FEWEST_SAMPLES_FOR_FAST_DISTANCES:
             refit = fit  # To converge at one C takes about as long as to find the signs at all.
             if when is Factorization.IN_EACH_BATCH:  # Any candidate may be chosen, and set up anew.
-                observed_call = n_candidates * matrices.work
+                observed_call = n_candidates * matrix.work
     # The exact solver copies a training set's kernel, and its rows for the test samples.
     exact_scratch = Cost(scratch=(8 + 8 * (cv.design.covariates.size > 0)) * n**2)
     outer_fits = fits_per_run(cv) // (cv.n_inner + 1)
@@ -95,11 +94,11 @@ def _fast_fit(cv: NestedCV, spectrum: Spectrum) -> Cost:
     """Return the cost of one training set's path through the values of C, by ADMM."""
     n = len(cv.design)
     n_covariates = cv.design.covariates.shape[1]
-    n_iterations = 1.4 * math.sqrt(n)
+    n_iterations = 4 * n**0.25  # The trades count as the iterations that take as long.
     if spectrum is Spectrum.WIDE:
-        n_iterations = min(4.5 * math.sqrt(n), 14 + 0.17 * n)
+        n_iterations = min(12 * n**0.25, 14 + 0.17 * n)
     if n_covariates:
-        n_iterations *= 1.8
+        n_iterations *= 2
     iteration = Cost(products=0.25 * n**2, steps=n + 50 * n_covariates)
     return n_iterations * iteration + Cost(steps=1000)
 

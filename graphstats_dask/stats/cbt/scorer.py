@@ -11,7 +11,6 @@ from graphstats_dask.design.cross_validation import NestedCV
 from graphstats_dask.execution.cost import FREE, Cost
 from graphstats_dask.execution.tasks import Deferred, Runner
 from graphstats_dask.numerics.svm import prepared
-from graphstats_dask.numerics.svm.admm.factorization import MAX_STEP_SIZES
 from graphstats_dask.stats.cbt.classifiers import SVM, Estimator
 from graphstats_dask.stats.cbt.costs import Factorization, Spectrum, step_matrix_cost
 from graphstats_dask.stats.cbt.ridge import RidgeClassifier
@@ -56,11 +55,11 @@ def add_scorers(
     ):
         return scorers
     each = FREE if classifier.spectrum is Spectrum.LOW_RANK else step_matrix_cost(len(rows))
-    whole = Cost(result=cost.result + classifier.n_candidates * MAX_STEP_SIZES * each.result)
+    whole = Cost(result=cost.result + classifier.n_candidates * each.result)
 
     def add_matrices(scorer: Deferred[Scorer]) -> Any:
         matrices = [
-            [runner.add(_step_matrix, scorer, kernel, k, cost=each) for k in range(MAX_STEP_SIZES)]
+            runner.add(_step_matrix, scorer, kernel, cost=each)
             for kernel in range(classifier.n_candidates)
         ]
         return runner.add(_with_matrices, scorer, matrices, cost=whole)
@@ -75,10 +74,10 @@ def prepare_scorer(
     return Scorer(classifier, cv, classifier.prepare(data, rows, cv))
 
 
-def _step_matrix(scorer: Scorer, candidate: int, rho_index: int) -> np.ndarray | None:
-    return prepared.step_matrix(scorer.prepared.kernels[candidate], rho_index)
+def _step_matrix(scorer: Scorer, candidate: int) -> np.ndarray | None:
+    return prepared.step_matrix(scorer.prepared.kernels[candidate])
 
 
-def _with_matrices(scorer: Scorer, matrices: list[list[np.ndarray | None]]) -> Scorer:
-    kernels = list(map(prepared.with_matrices, scorer.prepared.kernels, matrices))
+def _with_matrices(scorer: Scorer, matrices: list[np.ndarray | None]) -> Scorer:
+    kernels = list(map(prepared.with_matrix, scorer.prepared.kernels, matrices))
     return replace(scorer, prepared=scorer.prepared._replace(kernels=kernels))

@@ -19,6 +19,9 @@ COVARIATES = np.c_[np.ones(N), np.random.default_rng(0).normal(size=(N, 2))]
 CASES = {
     "equal groups": {"sizes": (165, 165)},
     "nearly equal groups": {"sizes": (160, 170)},
+    "unequal groups": {"sizes": (250, 80)},
+    "unequal groups and covariates": {"sizes": (80, 250), "covariates": COVARIATES},
+    "unequal groups and copies": {"sizes": (250, 80), "scans": np.arange(N) % 300},
     "three groups": {"sizes": (110, 110, 110)},
     "covariates": {"sizes": (165, 165), "covariates": COVARIATES},
     "strata": {"sizes": (165, 165), "strata": np.arange(N) % 7},
@@ -72,7 +75,7 @@ def test_a_large_study_gets_libsvms_distances_from_the_fast_solver(whole_kernel,
     svc = BatchedSVC(prepared, C, n_groups, centred, pairs)
 
     ours = svc.distances(splits, rows)
-    # At the two smallest C, one of two unequal groups wins everywhere.
+    # At the two smallest C, one of two nearly equal groups wins, with no free coefficient perhaps.
     assert not left_over[0][2 * (name == "nearly equal groups") :].any()
     predicted = np.empty(ROLE.shape, np.int8)
     one_vs_one.predict(svc.fit_predict(splits, rows)[0], n_groups, rows, rows, predicted)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import null_space
 from sklearn.metrics.pairwise import rbf_kernel
 
 from graphstats_dask.numerics.simd import padded
@@ -14,7 +15,7 @@ from graphstats_dask.numerics.svm.projection import StratumMeans
 
 @settings(max_examples=20)
 @given(n=st.integers(24, 210), n_covariates=st.integers(0, 2), seed=st.integers(0, 2**32))
-def test_each_shared_matrix_is_the_inverse_within_the_constraints(n, n_covariates, seed):
+def test_the_shared_matrix_is_the_inverse_within_the_constraints(n, n_covariates, seed):
     rng = np.random.default_rng(seed)
     kernel, z = rbf_kernel(rng.normal(size=(n, 40))), np.ones((n, 1))
     z = np.c_[z, rng.normal(size=(n, n_covariates))]
@@ -22,9 +23,11 @@ def test_each_shared_matrix_is_the_inverse_within_the_constraints(n, n_covariate
     operators, residuals = factorized(prepared).admm, np.eye(n) - z @ np.linalg.pinv(z)
     projected = residuals @ kernel @ residuals / prepared.scale
     np.testing.assert_allclose(unpack(operators.kernel, n), projected, atol=2e-7)
-    for rho, panels in zip(operators.rho, operators.matrices, strict=False):
-        expected = residuals @ np.linalg.inv(projected / rho + np.eye(n))
-        np.testing.assert_allclose(unpack(panels, n), expected, atol=5e-7)
+    unit = operators.unit.astype(float)
+    allowed = null_space(z.T * unit)
+    curvature = allowed.T @ (projected * np.outer(unit, unit) / operators.rho + np.eye(n)) @ allowed
+    expected = allowed @ np.linalg.inv(curvature) @ allowed.T
+    np.testing.assert_allclose(unpack(operators.matrix, n), expected, atol=5e-7)
 
 
 @pytest.mark.parametrize("n", [7, 64, 500])

@@ -220,7 +220,7 @@ def test_the_shared_matrices_reach_another_process_whole_and_aligned(mlsp):
     sent = prepare(gs.kernels.dce(mlsp).values).admm
     arrived = pickle.loads(pickle.dumps(sent))
     np.testing.assert_equal(tuple(arrived), tuple(sent))
-    assert not any(matrix.ctypes.data % 64 for matrix in (arrived.kernel, *arrived.matrices))
+    assert not any(matrix.ctypes.data % 64 for matrix in (arrived.kernel, arrived.matrix))
 
 
 @pytest.mark.parametrize("n_covariates", [0, 2])
@@ -282,6 +282,26 @@ def test_accelerated_fits_decide_as_the_exact_solver(case, left_to_the_exact_sol
     assert np.array_equal(fast, exact)
     alone = Splits(splits.labels[7:8], splits.role[7:8])
     assert np.array_equal(predictions(x @ x.T, alone, GRID, **options), fast[:, 7:8])
+
+
+@pytest.mark.parametrize("case", ["equal", "unequal", "covariates", "centred threshold"])
+def test_trades_alone_decide_as_the_exact_solver(mlsp, case, left_to_the_exact_solver):
+    """ADMM's matrix is spoilt, so any fit that reached it would be wrong or left over."""
+    rng, kernel = np.random.default_rng(12), gs.kernels.wl(mlsp, threshold=0.2).values
+    splits = random_splits(rng, (43, 43) if case == "equal" else (54, 32), 200)
+    covariates = np.c_[np.ones(86), rng.normal(size=(86, 2))] if case == "covariates" else None
+    pairs = UnitPairs(np.arange(86), np.arange(86)) if case == "centred threshold" else None
+    prepared, rows = prepare(kernel, covariates), np.arange(200)
+    prepared.admm.matrix[:] = np.nan
+    grid = prepared.admm.largest_traded_C / prepared.scale * np.array([0.03, 0.1, 0.3, 0.99])
+    problems, _ = BatchedSVC(prepared, grid, 2, bool(pairs), pairs).fit_predict(splits)
+    exact = predictions(kernel, splits, grid, bool(pairs), False, covariates, pairs)
+    assert left_to_the_exact_solver[0] == 0
+    assert np.any(exact[0] != exact[-1])
+    for at, expected in enumerate(exact):
+        ours = np.full_like(expected, -1)
+        one_vs_one.predict(problems, 2, np.full(200, at), rows, ours)
+        assert np.array_equal(ours, expected)
 
 
 def test_a_kernel_on_which_the_fast_solver_stalls_goes_to_the_exact_one():

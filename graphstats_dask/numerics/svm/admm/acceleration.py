@@ -27,15 +27,13 @@ class History(NamedTuple):
     # (row,)
     n_changes: np.ndarray
     squared_residual: np.ndarray
-    rho_index: np.ndarray
 
 
 def allocate_history(n_rows: int, n: int) -> History:
     """Return room for so many rows, or for none if the kernel is too small to gain by it."""
     n_rows = n_rows if n >= FEWEST_SAMPLES else 0
     residuals, points = padded(2, n_rows, DEPTH + 1, n, dtype=np.float32)
-    n_changes, rho_index = np.zeros((2, n_rows), np.int64)
-    return History(residuals, points, n_changes, np.zeros(n_rows, np.float32), rho_index)
+    return History(residuals, points, np.zeros(n_rows, np.int64), np.zeros(n_rows, np.float32))
 
 
 @inlined
@@ -44,11 +42,10 @@ def accelerate(history: History, state: State, row: int, n: int) -> None:
     residuals, points = history.residuals[row], history.points[row]
     residual, v = state.w[row], state.v[row]
     squared_residual = dot(residual, residual, n)
-    # The earlier iterations tell nothing if they had another C or ρ, or led the wrong way.
-    starts_anew = state.n_iterations[row] == 0 or history.rho_index[row] != state.rho_index[row]
-    starts_anew = starts_anew or squared_residual > history.squared_residual[row]
+    # The earlier iterations tell nothing if they had another C, or led the wrong way.
+    starts_anew = state.n_iterations[row] == 0 or squared_residual > history.squared_residual[row]
     n_changes = history.n_changes[row] = 0 if starts_anew else history.n_changes[row] + 1
-    history.squared_residual[row], history.rho_index[row] = squared_residual, state.rho_index[row]
+    history.squared_residual[row] = squared_residual
 
     newest, n_kept = (n_changes + DEPTH - 1) % DEPTH, min(n_changes, DEPTH)
     _record(residuals, newest, residual, n)
@@ -60,7 +57,7 @@ def accelerate(history: History, state: State, row: int, n: int) -> None:
         add_scaled(v, -dot(residuals[k], residual, n), points[k], n)
     z_sum = splat(ZERO)
     for i in range(0, n, LANES):
-        z_sum = z_sum + clip(state, row, i, load(v, i))
+        z_sum = z_sum + clip(state, row, i, load(v, i)) * load(state.unit, i)
     state.z_sum[row] = total(z_sum)
 
 

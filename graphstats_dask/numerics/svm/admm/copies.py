@@ -24,6 +24,9 @@ class Copies(NamedTuple):
         return len(self.samples) - (len(self.starts) - 1)
 
 
+NO_COPIES = Copies(np.empty(0, np.int64), np.zeros(1, np.int64))
+
+
 def find_copies(kernel: np.ndarray, covariates: np.ndarray) -> Copies:
     """Return the samples that have equal rows in a rounded kernel, and equal covariates."""
     original = np.argmax(kernel == kernel.diagonal()[:, None], axis=1)

@@ -1,50 +1,97 @@
-"""The test samples' distances from the boundary, from a fit that has converged.
+"""The test samples' distances from the boundary, from fits that have converged.
 
 A distance is a decision value f over the length of the boundary's normal. As Σβ = 0, the square of
 that length, βᵀKβ, is βᵀf whatever the intercept is. So it takes no further product with K.
+
+At a small C, the heavier of two groups wins everywhere, and f differs from its sign by too little
+for single precision. But while all of the lighter group is at its bound, β and that difference are
+both in proportion to C. So such a fit is made at a larger C, and scaled down.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from graphstats_dask.numerics.jit import inlined
-from graphstats_dask.numerics.simd import LANES, load, store
-from graphstats_dask.numerics.svm.admm.step import State, clip
+from graphstats_dask.numerics.folds import TRAIN
+from graphstats_dask.numerics.svm.admm import schedule
+from graphstats_dask.numerics.svm.admm.copies import NO_COPIES
+from graphstats_dask.numerics.svm.admm.factorization import Operators
+from graphstats_dask.numerics.svm.admm.step import FAR
 from graphstats_dask.numerics.svm.one_vs_one import BinaryProblems
 
 LARGEST_ERROR = 1e-4  # as a share of the standard deviation of the test samples' decision values
+LARGER_C = 0.4, 0.1, 0.025  # are tried in turn, for a mean diagonal of 1
+BOUND_RTOL = 1e-6  # Single precision leaves a coefficient so far from its bound.
 
 
-@inlined
-def from_last_iteration(state: State, row: int, problems: BinaryProblems, rho: float) -> None:
-    """Write the distances of a row that is done. Its decision values are y + ρ(2z − x)."""
-    beta, values = state.w[row], state.x[row]
-    for i in range(0, problems.sign.shape[1], LANES):
-        z = clip(state, row, i, load(state.v[row], i))
-        store(beta, i, z)
-        store(values, i, load(state.sign[row], i) + (z + z - load(values, i)) * rho)
-    write(problems, state.problem[row], beta, values, 0.0, rho * state.residual[row])
-
-
-@inlined
-def write(
+def solve(
+    operators: Operators,
+    kernel: np.ndarray,
     problems: BinaryProblems,
-    problem: int,
-    beta: np.ndarray,
-    values: np.ndarray,
-    threshold: float,
-    error: float,
-) -> None:
-    """Write the distances, unless the ``error`` of the decision values is too large for them."""
-    split = problems.split[problem]
-    tested = problems.test_samples[split, : problems.n_test[split]]
-    mean = variance = squared_length = 0.0
-    for i in tested:
-        mean += values[i] / len(tested)
-    for i in tested:
-        variance += (values[i] - mean) ** 2 / len(tested)
-    for i in range(problems.sign.shape[1]):
+    C: np.ndarray,
+    role: np.ndarray,
+    covariate_rows: np.ndarray,
+) -> np.ndarray:
+    """Fill the problems' distances, and return which problems are left to the active set."""
+    every_problem = np.ones(len(problems.sign), bool)
+    for problem, beta, values in _fits(operators, problems, every_problem, C, role, covariate_rows):
         # Without the mean, a large intercept would magnify the rounding in Σβ.
-        squared_length += beta[i] * (values[i] - mean)
-    if squared_length > 0 and error < LARGEST_ERROR * np.sqrt(variance):
-        for place, i in enumerate(tested):
-            problems.distances[problem, place] = (values[i] - threshold) / np.sqrt(squared_length)
+        _write(problems, problem, values, beta @ (values - values.mean()))
+
+    n, wanted_C = len(kernel), C[problems.C_start]
+    heavier_side = np.sign(problems.sign.sum(axis=1)) * (problems.weight == 1).all(axis=1)
+    operators = operators._replace(copies=NO_COPIES)  # All of β is wanted now.
+    for larger_C in LARGER_C:
+        is_tried = np.isnan(problems.distances[:, 0]) & (heavier_side != 0) & (wanted_C < larger_C)
+        fits = _fits(operators, problems, is_tried, C.clip(larger_C), role, covariate_rows)
+        for problem, beta, values in fits:
+            side, is_trained = heavier_side[problem], role[problems.split[problem]] == TRAIN
+            is_free = (np.abs(beta) > 0) & (np.abs(beta) < larger_C * (1 - BOUND_RTOL))
+            y = problems.sign[problem]
+            if not is_free.any() or np.any((y == -side) & (is_free | (beta == 0))):
+                continue
+            # The intercept magnifies any error in the length. But that is what β minimises, so a β
+            # that keeps its bounds and its sum exactly gives it to twice as many digits.
+            beta = np.where(is_free, beta, larger_C * np.sign(beta))
+            beta[is_free] -= beta.sum() / is_free.sum()
+            covariates = (covariate_rows[:, :n] * is_trained).T
+            beta -= covariates @ np.linalg.lstsq(covariates, beta)[0]
+            values += side * (larger_C / wanted_C[problem] - 1)
+            _write(problems, problem, values, beta @ kernel[:, :n] @ beta)
+    return np.isnan(problems.distances[:, 0])
+
+
+def _fits(
+    operators: Operators,
+    problems: BinaryProblems,
+    is_tried: np.ndarray,
+    C: np.ndarray,
+    role: np.ndarray,
+    covariate_rows: np.ndarray,
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield each problem that ADMM solves accurately, with its β and all decision values."""
+    if not is_tried.any():
+        return
+    n_problems, n = problems.sign.shape
+    solutions = np.full((n_problems, 3, n), np.nan)
+    problems = problems._replace(C_stop=problems.C_start + is_tried, solutions=solutions)
+    # Clear signs are no reason to stop.
+    operators = operators._replace(safety=FAR)
+    schedule.solve(operators, problems, C, role, covariate_rows)
+    for problem in np.flatnonzero(is_tried).tolist():
+        beta, values, errors = solutions[problem]
+        if errors.max() < LARGEST_ERROR * values[_tested(problems, problem)].std():
+            yield problem, beta, values
+
+
+def _tested(problems: BinaryProblems, problem: int) -> np.ndarray:
+    split = problems.split[problem]
+    return problems.test_samples[split, : problems.n_test[split]]
+
+
+def _write(
+    problems: BinaryProblems, problem: int, values: np.ndarray, squared_length: float
+) -> None:
+    if squared_length > 0:
+        tested = _tested(problems, problem)
+        problems.distances[problem, : len(tested)] = values[tested] / np.sqrt(squared_length)

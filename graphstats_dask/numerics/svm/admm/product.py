@@ -37,6 +37,19 @@ def _panel(panels: np.ndarray, first_column: int, n: int) -> np.ndarray:
     return panels[first_column * n : (first_column + LANES) * n].reshape(n, LANES)
 
 
+@inlined
+def squared_distance(panels: np.ndarray, i: int, j: int, n: int) -> float:
+    """Return Kᵢᵢ + Kⱼⱼ − 2Kᵢⱼ of the kernel that was packed."""
+    across = _entry(panels, i, j, n)
+    return (_entry(panels, i, i, n) - across) + (_entry(panels, j, j, n) - across)
+
+
+@inlined
+def _entry(panels: np.ndarray, row: int, column: int, n: int) -> float:
+    lane = column % LANES
+    return panels[(column - lane) * n + row * LANES + lane]
+
+
 def aligned(panels: np.ndarray) -> np.ndarray:
     """Return the panels from a cache line on, which makes products quicker.
 

@@ -1,7 +1,7 @@
 """Which problems iterate together, so that one matrix product serves them all.
 
 A sample that is not trained on is one whose bounds are both zero, so every fold and permutation
-shares the same few matrices. No problem's result depends on which others iterate beside it.
+shares the same two matrices. No problem's result depends on which others iterate beside it.
 """
 
 from typing import NamedTuple
@@ -10,10 +10,10 @@ import numpy as np
 
 from graphstats_dask.numerics.jit import compiled, inlined
 from graphstats_dask.numerics.svm import covariates
-from graphstats_dask.numerics.svm.admm import acceleration, start, step, stopping
+from graphstats_dask.numerics.svm.admm import acceleration, start, step, stopping, trades
 from graphstats_dask.numerics.svm.admm.factorization import Operators
 from graphstats_dask.numerics.svm.admm.product import multiply_rows
-from graphstats_dask.numerics.svm.admm.step import DONE, FAR, State
+from graphstats_dask.numerics.svm.admm.step import State
 from graphstats_dask.numerics.svm.covariates import Corrections
 from graphstats_dask.numerics.svm.one_vs_one import BinaryProblems
 
@@ -42,59 +42,41 @@ def solve(
 ) -> np.ndarray:
     """Fill the problems' decisions, and return which problems are left to the active set."""
     n_problems, n = problems.sign.shape
-    if len(problems.distances):  # Clear signs are then no reason to stop.
-        operators = operators._replace(safety=np.full_like(operators.safety, FAR))
     unsolved, history = np.zeros(n_problems, bool), acceleration.allocate_history(N_ROWS, n)
     job = _Job(operators, problems, C, role, unsolved, history)
     corrections = covariates.allocate_corrections(covariate_rows, N_ROWS + 1, n)
-    _solve(job, step.allocate_state(N_ROWS, n), corrections)
-    return unsolved | np.isnan(problems.distances[:, 0]) if len(problems.distances) else unsolved
+    _solve(job, step.allocate_state(N_ROWS, operators.unit), corrections)
+    return unsolved
 
 
 @compiled
 def _solve(job: _Job, state: State, corrections: Corrections) -> None:
-    """Keep the rows full, and serve the ρ with the most rows: a product is quickest with many."""
-    n_rho, (n_problems, n) = len(job.operators.rho), job.problems.sign.shape
-    n_waiting, n_started = np.empty(n_rho + 1, np.int64), 0
-    while True:
-        for index in range(n_rho + 1):
-            n_waiting[index] = 0
-        for row in range(N_ROWS):
-            n_waiting[state.rho_index[row]] += 1
-        # The free rows come last, and count for as long as there are problems to give them.
-        n_waiting[DONE] = min(n_waiting[DONE], n_problems - n_started)
-        busiest = 0
-        for index in range(n_rho + 1):
-            busiest = index if n_waiting[index] > n_waiting[busiest] else busiest
-        count = n_waiting[busiest]
-        if count == 0:
-            return
-        if busiest == n_rho:
-            _list_rows(state, DONE)
-            _start_problems(job, state, corrections, n_started, count)
-            n_started += count
-            continue
-        if len(corrections.e):
-            _renew_corrections(job.operators, state, corrections, busiest, n)
-        _list_rows(state, busiest)
-        while 2 * count > n_waiting[busiest]:  # until half have finished or changed their ρ
-            count = _iterate(job, state, corrections, count, busiest)
+    """Keep the rows at least half full, as a product is quickest with many."""
+    n_problems, n_started = len(job.unsolved), 0
+    while n_started < n_problems:
+        count = min(_list_rows(state, False), n_problems - n_started)
+        _start_problems(job, state, corrections, n_started, count)
+        n_started += count
+        count = _list_rows(state, True)
+        while count > (N_ROWS // 2 if n_started < n_problems else 0):
+            count = _iterate(job, state, corrections, count)
 
 
 @inlined
-def _list_rows(state: State, rho_index: int) -> None:
-    """Make the rows with this ρ the active ones."""
+def _list_rows(state: State, is_busy: bool) -> int:
+    """Make the busy rows the active ones, or the others. Return their number."""
     count = 0
     for row in range(N_ROWS):
         state.active[count] = row
-        count += state.rho_index[row] == rho_index
+        count += state.is_busy[row] == is_busy
+    return count
 
 
 @inlined
 def _start_problems(
     job: _Job, state: State, corrections: Corrections, first_problem: int, count: int
 ) -> None:
-    """Give the active rows new problems, each at the first C at which it must iterate."""
+    """Give the active rows new problems, and take each to the first C at which it must iterate."""
     operators, problems, n = job.operators, job.problems, job.problems.sign.shape[1]
     for k in range(count):
         row, problem = state.active[k], first_problem + k
@@ -106,35 +88,37 @@ def _start_problems(
     for k in range(len(corrections.e)):
         _multiply(corrections.f[k], operators.kernel, corrections.u[k], state.active, count, n)
     for row in state.active[:count]:
-        wider = covariates.correct_kernel_product(corrections, row, state.w[row], state.x[row], n)
-        start.settle_small_C(operators, state, row, problems, job.C, operators.kernel_range + wider)
-        if job.unsolved[state.problem[row]]:
-            state.rho_index[row] = DONE
-
-
-@inlined
-def _renew_corrections(
-    operators: Operators, state: State, corrections: Corrections, rho_index: int, n: int
-) -> None:
-    """Make the covariates' corrections of the rows that are new to this ρ."""
-    count, matrix = 0, operators.matrices[rho_index]
-    for row in range(N_ROWS):
-        state.active[count] = row
-        count += state.rho_index[row] == rho_index != state.corrected_rho_index[row]
+        if not job.unsolved[state.problem[row]]:
+            _start_problem(job, state, corrections, row)
     for k in range(len(corrections.e)):
-        _multiply(corrections.f[k], matrix, corrections.u[k], state.active, count, n)
+        _multiply(corrections.f[k], operators.matrix, corrections.u[k], state.active, count, n)
     for row in state.active[:count]:
         covariates.factor_update(corrections, row, n)
-        state.corrected_rho_index[row] = rho_index
 
 
 @inlined
-def _iterate(job: _Job, state: State, corrections: Corrections, count: int, rho_index: int) -> int:
-    """Iterate the active rows once. Those that keep their ρ stay active: return how many."""
+def _start_problem(job: _Job, state: State, corrections: Corrections, row: int) -> None:
+    """Go through the values of C by the closed form, then by trades. Leave the rest to ADMM."""
+    operators, problems, C, n = job.operators, job.problems, job.C, job.problems.sign.shape[1]
+    wider = covariates.correct_kernel_product(corrections, row, state.w[row], state.x[row], n)
+    closed_form = start.settle_small_C(state, row, problems, C, operators.kernel_range + wider)
+    C_stop = problems.C_stop[state.problem[row]]
+    if state.C_index[row] >= C_stop:
+        return
+    present_C, intercept = trades.follow(
+        operators, state, row, problems, corrections, C, closed_form
+    )
+    if state.C_index[row] < C_stop:
+        start.hand_over(operators, state, row, problems, C, present_C, intercept)
+        covariates.change_units(corrections, row, state.per_unit, n)
+
+
+@inlined
+def _iterate(job: _Job, state: State, corrections: Corrections, count: int) -> int:
+    """Iterate the active rows once. Those that are not done stay active: return how many."""
     operators, n, n_staying = job.operators, job.problems.sign.shape[1], 0
-    rho = operators.rho[rho_index]
-    rounding = np.float32(RESIDUAL_ROUNDING * np.sqrt(n) / rho)
-    _multiply(state.w, operators.matrices[rho_index], state.x, state.active, count, n)
+    rounding = np.float32(RESIDUAL_ROUNDING * np.sqrt(n) / operators.rho)
+    _multiply(state.w, operators.matrix, state.x, state.active, count, n)
     # The loops of `update` and `shift` have no branch, so the processor overlaps several rows.
     for row in state.active[:count]:
         covariates.correct_step(corrections, row, state.w[row], state.x[row], n)
@@ -143,13 +127,13 @@ def _iterate(job: _Job, state: State, corrections: Corrections, count: int, rho_
         for row in state.active[:count]:
             acceleration.accelerate(job.history, state, row, n)
     for row in state.active[:count]:
-        step.shift(state, row, n, rho, step.newton_shift(state, row))
+        step.shift(state, row, n, operators.rho, step.newton_shift(state, row))
     for row in state.active[:count]:
         stopping.check_convergence(operators, state, row, job.problems, job.C, rounding)
         if state.n_iterations[row] > MAX_ITERATIONS + n:
-            job.unsolved[state.problem[row]], state.rho_index[row] = True, DONE
+            job.unsolved[state.problem[row]], state.is_busy[row] = True, False
         state.active[n_staying] = row
-        n_staying += state.rho_index[row] == rho_index
+        n_staying += state.is_busy[row]
     return n_staying
 
 

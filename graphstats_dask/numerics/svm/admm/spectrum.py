@@ -1,8 +1,8 @@
-"""A kernel's eigenvalues, as far as the choice of step sizes needs them."""
+"""A kernel's eigenvalues, as far as the choice of the step size needs them."""
 
 import numpy as np
 
-MOST_EXACT = 1000  # samples. Past that, all eigenvalues would cost more than ADMM's matrices.
+MOST_EXACT = 1000  # samples. Past that, all eigenvalues would cost more than ADMM's matrix.
 LANCZOS_STEPS = 120
 
 

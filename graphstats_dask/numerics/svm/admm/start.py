@@ -1,4 +1,4 @@
-"""How a problem starts: its small values of C in closed form, and a guess for the next.
+"""How a problem starts: its small values of C in closed form, and ADMM's first guess.
 
 Let b be the bounds at C = 1 that are not zero, which is y times the group's weight, and g = Kb.
 
@@ -6,6 +6,8 @@ If the groups weigh the same, so that Σb = 0, then β = Cb until the margins me
 halfway between the two surest training samples, and the decisions do not depend on C. Otherwise the
 heavier group wins everywhere while C is too small to undo its intercept of ±1.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,18 +25,26 @@ from graphstats_dask.numerics.simd import (
     total,
     where,
 )
-from graphstats_dask.numerics.svm.admm import distances
 from graphstats_dask.numerics.svm.admm.copies import cancelled_part
 from graphstats_dask.numerics.svm.admm.factorization import Operators
-from graphstats_dask.numerics.svm.admm.step import DONE, FAR, ZERO, State, balance_guess
-from graphstats_dask.numerics.svm.admm.stopping import DECISION_ATOL
+from graphstats_dask.numerics.svm.admm.step import FAR, ONE, ZERO, State
+from graphstats_dask.numerics.svm.admm.stopping import DECISION_ATOL, count_free_and_bound, raise_C
 from graphstats_dask.numerics.svm.one_vs_one import BinaryProblems
+
+
+class ClosedForm(NamedTuple):
+    """β = Cb holds while C × slope < 1. The intercept is then heavier_side − C × pivot."""
+
+    slope: float
+    pivot: float
+    heavier_side: float  # 1 or −1, or 0 if the groups weigh the same
+    b_sum: float
 
 
 @inlined
 def load_problem(state: State, row: int, problems: BinaryProblems, problem: int) -> None:
     """Give the row a problem, and set w = b."""
-    state.problem[row], state.corrected_rho_index[row], state.n_iterations[row] = problem, DONE, 0
+    state.problem[row] = problem
     sign, given_sign, n = state.sign[row], problems.sign[problem], problems.sign.shape[1]
     for i in range(n):
         sign[i] = given_sign[i]
@@ -50,21 +60,19 @@ def load_problem(state: State, row: int, problems: BinaryProblems, problem: int)
 
 @inlined
 def settle_small_C(
-    operators: Operators,
     state: State,
     row: int,
     problems: BinaryProblems,
     C: np.ndarray,
     kernel_range: float,
-) -> None:
-    """Given w = b and x = g, write the closed form's decisions and start the first C past it."""
+) -> ClosedForm:
+    """Given w = b and x = g, write the closed form's decisions and go to the first C past it."""
     b, g, n, problem = state.w[row], state.x[row], problems.sign.shape[1], state.problem[row]
     split, C_stop = problems.split[problem], problems.C_stop[problem]
     tested = problems.test_samples[split, : problems.n_test[split]]
     surest_positive, surest_negative, b_sum = _extremes(b, g, n)
-    # The closed form holds while C × slope < 1. The intercept is heavier_side − C × pivot.
     if abs(b_sum) < 1e-5 * n:
-        heavier_side = 0.0
+        heavier_side = b_sum = 0.0
         pivot = (surest_positive + surest_negative) / 2
         slope = (surest_positive - surest_negative) / 2
     else:
@@ -84,30 +92,43 @@ def settle_small_C(
         first_wins = heavier_side > 0 if heavier_side else g[i] - threshold > DECISION_ATOL
         problems.decisions[problem, last_settled, place] = first_wins
 
-    C_index = state.C_index[row] = max(n_settled, problems.C_start[problem])
-    if C_index >= C_stop:
-        if len(problems.distances) and not heavier_side:  # Otherwise only the signs are known.
-            distances.write(problems, problem, b, g, threshold, 0.0)
-        state.rho_index[row] = DONE
-        return
-    likely_n_free = min(n, int(0.07 * n + 0.6 * abs(b_sum)))
-    state.rho_index[row] = operators.best_rho_index[likely_n_free]
-    next_C, rho = C[C_index], operators.rho[state.rho_index[row]]
-    guess_C = min(next_C, 3 / slope)  # Far past the closed form, the guess would overshoot.
-    u = state.v[row]  # v is not yet in use
+    state.C_index[row] = max(n_settled, problems.C_start[problem])
+    if len(problems.solutions) and n_settled == C_stop and not heavier_side:
+        solution = problems.solutions[problem]
+        for i in range(n):
+            solution[0, i], solution[1, i], solution[2, i] = b[i], g[i] - threshold, 0
+    return ClosedForm(slope, pivot, heavier_side, b_sum)
+
+
+@inlined
+def hand_over(
+    operators: Operators,
+    state: State,
+    row: int,
+    problems: BinaryProblems,
+    C: np.ndarray,
+    present_C: float,
+    intercept: float,
+) -> None:
+    """Given w = b, and v = β and x = Kβ at ``present_C``, let ADMM start at the row's C."""
+    n, problem, u = problems.sign.shape[1], state.problem[row], state.cancelled[row]
+    n_free, n_bound = count_free_and_bound(state, row, n, 0.0)
     for i in range(0, n, LANES):
         store(u, i, splat(ZERO))
-    cancelled_part(operators.copies, b, u)
+    cancelled_part(operators.copies, state.w[row], u)
     own_terms = dot(problems.own_terms[problem], u, n) if len(problems.shares) else ZERO
-    state.cancelled_own_terms[row] = own_terms * next_C
+    state.cancelled_own_terms[row] = own_terms * present_C
     # At a solution, v = β + (y − decision value) / ρ.
     for i in range(0, n, LANES):
-        bound, cancelled = load(b, i), load(u, i)
-        slack = load(state.sign[row], i) - heavier_side - (load(g, i) - pivot) * guess_C
-        store(state.v[row], i, (bound - cancelled) * guess_C + slack * (1 / rho))
-        store(state.lower[row], i, (minimum(bound, 0) - cancelled) * next_C)
-        store(state.upper[row], i, (maximum(bound, 0) - cancelled) * next_C)
-    balance_guess(state, row, n, rho)
+        unit, per_unit = load(state.unit, i), load(state.per_unit, i)
+        y, cancelled = load(state.sign[row], i), load(u, i) * present_C
+        slack = (y - load(state.x[row], i) - intercept) * unit * (ONE / operators.rho)
+        store(state.v[row], i, (load(state.v[row], i) - cancelled) * per_unit + slack)
+        store(state.lower[row], i, (load(state.lower[row], i) - cancelled) * per_unit)
+        store(state.upper[row], i, (load(state.upper[row], i) - cancelled) * per_unit)
+        store(state.sign[row], i, y * unit)
+    raise_C(state, row, n, operators.rho, C[state.C_index[row]] / present_C, n_free, n_bound)
+    state.is_busy[row], state.n_iterations[row] = True, 0
 
 
 @inlined

@@ -7,23 +7,35 @@ its residual x − z is small beside the decision value that is closest to zero.
 import numpy as np
 
 from graphstats_dask.numerics.jit import inlined
-from graphstats_dask.numerics.simd import LANES, load, minimum, smallest, splat, store, total, where
-from graphstats_dask.numerics.svm.admm import distances
+from graphstats_dask.numerics.simd import (
+    LANES,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    store,
+    total,
+    where,
+)
 from graphstats_dask.numerics.svm.admm.factorization import Operators
 from graphstats_dask.numerics.svm.admm.step import (
-    DONE,
     FAR,
     ONE,
     ZERO,
     State,
     balance,
-    balance_guess,
     clip,
+    shift,
 )
 from graphstats_dask.numerics.svm.one_vs_one import BinaryProblems
 
 SHIFT_RTOL = np.float32(0.3)  # how much of a residual the shift of v may be off
+GUESS_ATOL = np.float32(0.03)  # how far the intercept of a first guess may be off
 FREE_MARGIN = 3.5  # how many residuals a coefficient must be from its bounds to be surely free
+# The centred threshold depends on β itself, which may still have far to go where the problem is
+# flat. So a test sample counts as no further from it than this.
+CENTRED_CLEARANCE = np.float32(0.02)
 DECISION_ATOL = 2e-6  # A decision value below this counts as zero, and the second group wins.
 
 
@@ -40,8 +52,8 @@ def check_convergence(
 
     ``rounding`` is the residual that single precision leaves in a fit that has converged.
     """
-    n, rho_index = problems.sign.shape[1], state.rho_index[row]
-    rho, error = operators.rho[rho_index], state.residual[row] + abs(state.last_shift[row])
+    n, rho = problems.sign.shape[1], operators.rho
+    error = state.residual[row] + abs(state.last_shift[row])
     state.n_iterations[row] += 1
     n_iterations = state.n_iterations[row]
     is_least = n_iterations == 1 or error < state.least_error[row]
@@ -49,28 +61,21 @@ def check_convergence(
     n_stalled = state.n_stalled[row] = 0 if is_least else state.n_stalled[row] + 1
     # Some residuals stay a few times above the usual rounding, however long they iterate.
     is_at_rounding = error < rounding * max(1, n_stalled / 12)
-    doubt = error * operators.safety[rho_index]
-    margin = FREE_MARGIN * error * (1 + rho)  # A large ρ hides how far β has yet to move.
-    if len(problems.shares):
-        if doubt < _centre_threshold(state, row, problems, rho) or is_at_rounding:
-            n_free, n_bound = _count_free_and_bound(state, row, n, margin)
-            _go_to_next_C(operators, state, row, problems, C, n_free, n_bound)
-            return
-    elif is_at_rounding or doubt < state.closest[row] * _intercept_confidence(state.n_free[row]):
-        # Look again, counting as free only what surely is.
-        n_free, n_bound = _count_free_and_bound(state, row, n, margin)
-        if n_free:
+    doubt, is_centred = error * operators.safety, len(problems.shares) > 0
+    if is_centred:
+        clearance = min(_centre_threshold(state, row, problems, rho), CENTRED_CLEARANCE)
+    else:
+        clearance = state.closest[row] * _intercept_confidence(state.slope[row])
+    if is_at_rounding or doubt < clearance:
+        # Look again, counting as free only what surely is. A large ρ hides how far β will move.
+        n_free, n_bound = count_free_and_bound(state, row, n, FREE_MARGIN * error * (1 + rho))
+        if not is_centred:
             clearance = state.closest[row] * _intercept_confidence(n_free)
-        else:
-            clearance = _centre_intercept(state, row, n)
+            clearance = clearance if n_free else _centre_intercept(state, row, n)
         if is_at_rounding or doubt < clearance:
-            _go_to_next_C(operators, state, row, problems, C, n_free, n_bound)
+            _go_to_next_C(state, row, problems, C, rho, n_free, n_bound)
             return
     balance(state, row, n, rho, max(SHIFT_RTOL * state.residual[row], rounding))
-    # ADMM converges for any fixed ρ, so ρ follows the free coefficients only for a while.
-    may_change_rho = n_iterations % 8 == 0 and n_iterations <= 64
-    if may_change_rho and operators.best_rho_index[int(state.n_free[row])] != rho_index:
-        _warm_start(operators, state, row, n, ONE, ONE, int(state.n_free[row]))
 
 
 @inlined
@@ -80,7 +85,7 @@ def _intercept_confidence(n_free: float) -> float:
 
 
 @inlined
-def _count_free_and_bound(state: State, row: int, n: int, margin: float) -> tuple[int, int]:
+def count_free_and_bound(state: State, row: int, n: int, margin: float) -> tuple[int, int]:
     """Return how many coefficients are surely free, and how many C may be holding back."""
     n_free, n_bound = splat(ZERO), splat(ZERO)
     for i in range(0, n, LANES):
@@ -103,13 +108,14 @@ def _centre_intercept(state: State, row: int, n: int) -> float:
     past_upper = past_lower = splat(FAR)
     bound_sum = width_sum = splat(ZERO)
     for i in range(0, n, LANES):
-        v = load(state.v[row], i)
+        v, unit, per_unit = load(state.v[row], i), load(state.unit, i), load(state.per_unit, i)
         lower, upper = load(state.lower[row], i), load(state.upper[row], i)
-        is_trained, is_at_upper = upper > lower, v - upper > lower - v
-        past_upper = minimum(where(is_trained, where(is_at_upper, v - upper, FAR), FAR), past_upper)
-        past_lower = minimum(where(is_trained, where(is_at_upper, FAR, lower - v), FAR), past_lower)
-        bound_sum = bound_sum + where(is_at_upper, upper, lower)
-        width_sum = width_sum + (upper - lower)
+        is_at_upper = v - upper > lower - v
+        past = where(upper > lower, maximum(v - upper, lower - v) * per_unit, FAR)
+        past_upper = minimum(where(is_at_upper, past, FAR), past_upper)
+        past_lower = minimum(where(is_at_upper, FAR, past), past_lower)
+        bound_sum = bound_sum + where(is_at_upper, upper, lower) * unit
+        width_sum = width_sum + (upper - lower) * unit
     if abs(total(bound_sum)) > 1e-5 * total(width_sum):
         return 0.0
     # v can shift so far down, and so far up, before a coefficient comes free.
@@ -126,17 +132,18 @@ def _centre_threshold(state: State, row: int, problems: BinaryProblems, rho: flo
     n, problem, threshold = problems.sign.shape[1], state.problem[row], splat(ZERO)
     for i in range(0, n, LANES):
         z = clip(state, row, i, load(state.v[row], i))
-        mean_part = load(problems.shares[problem], i) * (z + z - load(state.x[row], i))
-        threshold = threshold + mean_part - load(problems.own_terms[problem], i) * z * (ONE / rho)
+        share = load(problems.shares[problem], i) * load(state.per_unit, i)
+        own_term = load(problems.own_terms[problem], i) * load(state.unit, i)
+        threshold = threshold + share * (z + z - load(state.x[row], i)) - own_term * z * (ONE / rho)
     return _shift_x(state, row, n, total(threshold) - state.cancelled_own_terms[row] / rho)
 
 
 @inlined
 def _shift_x(state: State, row: int, n: int, by: float) -> float:
-    """Add a number to all of x, and return the least |x| of a test sample."""
+    """Add a multiple of d to x, and return the least |x| of a test sample."""
     closest = splat(FAR)
     for i in range(0, n, LANES):
-        x = load(state.x[row], i) + by
+        x = load(state.x[row], i) + load(state.unit, i) * by
         store(state.x[row], i, x)
         closest = minimum(abs(x) + load(state.far_unless_tested[row], i), closest)
     return smallest(closest)
@@ -144,57 +151,55 @@ def _shift_x(state: State, row: int, n: int, by: float) -> float:
 
 @inlined
 def _go_to_next_C(
-    operators: Operators,
     state: State,
     row: int,
     problems: BinaryProblems,
     C: np.ndarray,
+    rho: float,
     n_free: int,
     n_bound: int,
 ) -> None:
     """Write the decisions down. If C holds no coefficient back, no larger C can change them."""
     problem, C_index = state.problem[row], state.C_index[row]
-    split, rho = problems.split[problem], operators.rho[state.rho_index[row]]
+    split = problems.split[problem]
     problems.last_C[problem] = C_index
     for place, i in enumerate(problems.test_samples[split, : problems.n_test[split]]):
         problems.decisions[problem, C_index, place] = -rho * state.x[row, i] > DECISION_ATOL
     is_final = n_bound == 0 and state.cancelled_own_terms[row] == 0
     if is_final or C_index + 1 == problems.C_stop[problem]:
-        if len(problems.distances):
-            distances.from_last_iteration(state, row, problems, rho)
-        state.rho_index[row] = DONE
+        if len(problems.solutions):
+            _keep_solution(state, row, problems.solutions[problem], rho)
+        state.is_busy[row] = False
         return
     state.C_index[row], state.n_iterations[row] = C_index + 1, 0
-    # β grows with C as far as C holds it back, and some of the bound coefficients come free.
-    C_ratio = C[C_index + 1] / C[C_index]
-    growth = 1 + (C_ratio - 1) * (n_bound / max(n_free + n_bound, 1)) ** 2
-    n, likely_n_free = problems.sign.shape[1], n_free + 2 * n_bound // 5
-    _warm_start(operators, state, row, n, np.float32(C_ratio), np.float32(growth), likely_n_free)
+    n, C_ratio = problems.sign.shape[1], C[C_index + 1] / C[C_index]
+    raise_C(state, row, n, rho, C_ratio, n_free, n_bound)
 
 
 @inlined
-def _warm_start(
-    operators: Operators,
-    state: State,
-    row: int,
-    n: int,
-    C_ratio: np.float32,
-    growth: np.float32,
-    n_free: int,
-) -> None:
-    """Multiply C by ``C_ratio`` and β by ``growth``, and take the ρ that suits ``n_free``.
+def _keep_solution(state: State, row: int, solution: np.ndarray, rho: float) -> None:
+    """Write β, the decision values y + ρ(2z − x), and their errors, without the units."""
+    for i in range(solution.shape[1]):
+        z = min(max(state.v[row, i], state.lower[row, i]), state.upper[row, i])
+        solution[0, i] = z * state.unit[i]
+        solution[1, i] = (state.sign[row, i] + (z + z - state.x[row, i]) * rho) * state.per_unit[i]
+        solution[2, i] = rho * state.residual[row]
 
-    v is z + slack / ρ, where the slack is y less the decision value, which grows with β.
+
+@inlined
+def raise_C(
+    state: State, row: int, n: int, rho: float, C_ratio: float, n_free: int, n_bound: int
+) -> None:
+    """Multiply C by ``C_ratio``, and guess the new v. β grows as far as C was holding it back.
+
+    v is z + (y − decision value) / ρ, and the decision value grows with β.
     """
-    old_rho = operators.rho[state.rho_index[row]]
-    state.rho_index[row] = operators.best_rho_index[n_free]
-    rho = operators.rho[state.rho_index[row]]
+    growth = 1 + (min(C_ratio, 3) - 1) * (n_bound / max(n_free + n_bound, 1)) ** 2
     state.cancelled_own_terms[row] *= C_ratio
     for i in range(0, n, LANES):
-        v = load(state.v[row], i)
-        z = clip(state, row, i, v)
-        slack = (v - z) * (old_rho * growth) + load(state.sign[row], i) * (ONE - growth)
-        store(state.v[row], i, z * growth + slack * (ONE / rho))
+        v, y = load(state.v[row], i), load(state.sign[row], i)
+        store(state.v[row], i, v * growth + y * ((1 - growth) / rho))
         store(state.lower[row], i, load(state.lower[row], i) * C_ratio)
         store(state.upper[row], i, load(state.upper[row], i) * C_ratio)
-    balance_guess(state, row, n, rho)
+    shift(state, row, n, rho, ZERO)
+    balance(state, row, n, rho, GUESS_ATOL / rho)
