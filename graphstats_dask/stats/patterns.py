@@ -108,7 +108,8 @@ def patterns(
     ]
     n_weights = math.prod(maps.values()) * (2 + n_repeats * n_folds) * sizes[SAMPLE]
     cost = Cost(steps=40 * output.size + 5 * n_weights, result=8 * n_weights)
-    weights = runner.add(_sample_weights, *by_repeat, n_repeats, n_folds, cost=cost)
+    order = output.indexes[SAMPLE].get_indexer(graphs.indexes[SAMPLE])
+    weights = runner.add(_sample_weights, *by_repeat, n_repeats, n_folds, order, cost=cost)
     sums = _lazy_sums(runner, graphs, weights, maps, n_repeats * n_folds)
     cost = Cost(steps=sums_per_fold * 200, scratch=sums_per_fold * 100, result=sums_per_fold * 48)
     summary = runner.add(_describe_edges, sums, n_nodes, codes, cost=cost)
@@ -147,7 +148,10 @@ def _model_output(result: xr.Dataset) -> xr.DataArray:
 
 
 def _graphs_of(output: xr.DataArray, graphs: xr.DataArray) -> xr.DataArray:
-    """Return the graphs of the output's samples, lined up in every dimension that both have."""
+    """Return the graphs of the output's samples, lined up in every other dimension of both.
+
+    The samples stay in the graphs' order. In another, each chunk would need pieces of all chunks.
+    """
     if N_NODES in graphs.coords:
         raise InputError("Graphs without node correspondence have no common edges to map.")
     graphs = graphs.assign_coords({SAMPLE: sample_ids(graphs).astype(object)})
@@ -161,18 +165,21 @@ def _graphs_of(output: xr.DataArray, graphs: xr.DataArray) -> xr.DataArray:
                 f"The graphs lack the result's {dim} {format_list(absent)}. Give the graphs that "
                 "the kernel was built from."
             )
+        if dim == SAMPLE:
+            wanted = graphs[dim].to_numpy()[graphs.indexes[dim].isin(wanted)]
         if not np.array_equal(wanted, graphs[dim]):
             graphs = graphs.sel({dim: wanted})
     return graphs
 
 
 def _sample_weights(
-    output: np.ndarray, folds: np.ndarray, n_repeats: int, n_folds: int
+    output: np.ndarray, folds: np.ndarray, n_repeats: int, n_folds: int, order: np.ndarray
 ) -> np.ndarray:
     """Return the weights ``(..., sum, sample)`` of the sums that `_describe_edges` needs.
 
     The first gives an edge's mean, the second its covariance with the predictions, and each further
-    one that covariance within one fold. A sample that was not scored weighs nothing.
+    one that covariance within one fold. A sample that was not scored weighs nothing. The samples
+    are returned in this ``order``.
     """
     folds = np.broadcast_to(np.where(folds >= 0, folds % n_folds, -1), output.shape)
     scores = np.zeros(output.shape)
@@ -187,7 +194,7 @@ def _sample_weights(
         scores[..., repeat, :] * (folds[..., repeat, :] == fold)
         for repeat, fold in np.ndindex(n_repeats, n_folds)
     ]
-    return np.stack([share, share * scores.mean(axis=-2), *by_fold], axis=-2)
+    return np.stack([share, share * scores.mean(axis=-2), *by_fold], axis=-2).take(order, axis=-1)
 
 
 def _lazy_sums(

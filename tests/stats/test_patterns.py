@@ -4,6 +4,8 @@ import pytest
 import xarray as xr
 
 import graphstats_dask as gs
+from graphstats_dask.execution.estimate import LOADING, Work
+from graphstats_dask.execution.machine import Workers
 from tests.calibration.backgrounds import abide
 
 QUICK = {"n_repeats": 2, "n_permutations": 1}
@@ -81,6 +83,16 @@ def test_chunks_change_nothing(graphs, fit, monkeypatch):
     expected = gs.patterns(fit, graphs).compute()
     monkeypatch.setattr("graphstats_dask.graphs.chunks.CHUNK_BYTES", 7 * 8 * 64)
     xr.testing.assert_allclose(gs.patterns(fit, graphs.chunk(sample=3)).compute(), expected)
+
+
+def test_a_store_streams_whatever_the_order_of_its_samples(monkeypatch, tmp_path):
+    monkeypatch.setattr("graphstats_dask.graphs.chunks.CHUNK_BYTES", 10 * 8 * 30**2)
+    graphs, peaks = gs.datasets.cohort(200, 30).compute(), []
+    fit = gs.predict(gs.kernels.dce(graphs), "age", n_repeats=1, n_permutations=1).compute()
+    for name, order in [("a", np.arange(200)), ("b", np.random.default_rng(0).permutation(200))]:
+        store = gs.write_store(graphs[order], tmp_path / f"{name}.zarr")
+        peaks.append(Work.of(gs.patterns(fit, store)).on(Workers()).peak_bytes - LOADING.result)
+    assert peaks[1] < 1.1 * peaks[0]
 
 
 @pytest.mark.parametrize("options", [{}, {"classifier": "ridge"}, {"folds": "site"}])
