@@ -11,11 +11,12 @@ def _n_terms(design: Design) -> int:
 
 
 def of_model(design: Design) -> Cost:
-    """Return the cost of choosing the terms of the covariates, among some hundred for each."""
-    n_candidates = _n_terms(design) + 100 * design.covariates.shape[1]
-    size = len(design) * n_candidates
-    work = Cost(products=10 * size * _n_terms(design), steps=30 * size, calls=500)
-    return work + Cost(scratch=32 * size, result=8 * len(design) * (_n_terms(design) + 8))
+    """Return the cost of the sessions' model. That of the scans was fitted with the design."""
+    size = len(design) * (_n_terms(design) + 8)
+    cost = Cost(steps=size, calls=200, result=8 * size)
+    if len(design.scheme.first_scans) < len(design) or design.paired_by is not None:
+        cost += size * Cost(products=10 * _n_terms(design), steps=30, scratch=32)
+    return cost
 
 
 def of_regression(design: Design) -> Cost:
