@@ -5,7 +5,6 @@ minutes and 8 GB of temporary disk space.
 """
 
 import tempfile
-import time
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
@@ -15,9 +14,8 @@ import dask.array as da
 import numpy as np
 
 import graphstats_dask as gs
-from benchmarks.bench_out_of_core import footprint
+from benchmarks.bench_streaming import measured
 from benchmarks.harness import Row, seconds
-from benchmarks.workers import workers
 from graphstats_dask.execution.threads import one_blas_thread
 
 N_PERMUTATIONS = 10_000
@@ -60,6 +58,10 @@ def rows() -> Iterator[Row]:
     yield from against_the_bare_product()
     yield from matched_pairs()
     yield from memory_as_the_study_grows()
+    yield from memory_of_nodes()
+    for n_samples in (6_000, 12_000):  # The kernel of 1,225 edges is held, as that of KTST is.
+        options = design(n_samples, with_families=True)
+        yield from on_two_workers(["network"], n_samples, 50, 2, 99, **options)
 
 
 def against_the_bare_product(n_samples: int = 1_000, n_nodes: int = 100) -> Iterator[Row]:
@@ -98,25 +100,34 @@ def memory_as_the_study_grows(n_nodes: int = 128) -> Iterator[Row]:
             yield Row(work, "peak memory", peak, 1_000, detail, " MB", at_most=True)
 
 
+def memory_of_nodes(n_nodes: int = 3) -> Iterator[Row]:
+    """The peak of all tasks on one core. More nodes would add only their own edges."""
+    for n_samples in (3_000, 6_000, 12_000):
+        graphs = gs.as_connectomes(noise(n_samples, n_nodes).compute())
+        options = design(n_samples, with_families=True) | {"n_permutations": 99}
+        peak = peak_megabytes(partial(on_one_core, graphs, level="node", **options))
+        detail = f"a node's whole kernel is {8 * n_samples**2 / 1e6:,.0f} MB"
+        work = f"Nodes, {n_samples:,} × {n_nodes} nodes"
+        yield Row(work, "peak memory", peak, 1_000, detail, " MB", at_most=True)
+
+
 def on_two_workers(
-    n_samples: int, n_nodes: int, gigabytes: int, n_permutations: int, **options
+    levels: list[str], n_samples: int, n_nodes: int, gigabytes: int, n_permutations: int, **options
 ) -> Iterator[Row]:
+    """A worker's peak at these levels. All nodes are of one network."""
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "study.zarr")
-        gs.write_store(gs.as_connectomes(noise(n_samples, n_nodes)), store)
-        for level in ("edge", "component"):
-            with workers(2, f"{gigabytes}GB") as client:
-                start, graphs = time.perf_counter(), gs.open_store(store)
-                lazy = gs.localize(graphs, level=level, n_permutations=n_permutations, **options)
-                lazy.compute()
-                elapsed = time.perf_counter() - start
-                peaks, spills = zip(*client.run(footprint).values(), strict=True)
+        graphs = gs.write_store(gs.as_connectomes(noise(n_samples, n_nodes)), store)
+        graphs = graphs.assign_coords(network=("node", np.zeros(n_nodes, int)))
+        for level in levels:
+            lazy = gs.localize(graphs, level=level, n_permutations=n_permutations, **options)
+            elapsed, peak, spilled = measured(lazy, f"{gigabytes}GB")
             work = f"localize by {level}, {n_samples:,} × {n_nodes:,} nodes, "
             work += f"{n_permutations:,} permutations, two workers of {gigabytes} GB"
-            detail = f"{elapsed:.3g} s, {sum(spills):,.0f} MB spilled"
-            yield Row(work, "a worker's peak", max(peaks), 1e3 * gigabytes, detail, " MB", True)
+            detail = f"{elapsed:.3g} s, {spilled:,.0f} MB spilled"
+            yield Row(work, "a worker's peak", peak, 1e3 * gigabytes, detail, " MB", True)
 
 
 if __name__ == "__main__":
-    for row in on_two_workers(30, 5_000, 8, 1_000, labels=np.arange(30) % 2):
+    for row in on_two_workers(["edge", "component"], 30, 5_000, 8, 1_000, labels=np.arange(30) % 2):
         print(row)

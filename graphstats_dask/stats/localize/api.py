@@ -36,6 +36,7 @@ from graphstats_dask.stats.results import (
 )
 
 THRESHOLD = "threshold"  # the dimension of a sweep
+MAX_KERNEL_SAMPLES = 50_000  # The number of tasks grows with its square.
 MAX_TESTS = 50_000_000  # thresholds × layers × edges; the result holds some 120 bytes for each
 
 
@@ -285,6 +286,12 @@ def _scalars(graphs: xr.DataArray) -> list[Hashable]:
 def _check_size(design: Design, atlas: Atlas, places: _Places, options: Options) -> int:
     """Refuse a study that is too large, and return how many values the null keeps of each draw."""
     if options.level not in EDGE_LEVELS:
+        if len(design) > MAX_KERNEL_SAMPLES:
+            raise InputError(
+                f"Each node or pair of networks has a kernel of its own, for at most "
+                f"{MAX_KERNEL_SAMPLES:,} samples; got {len(design):,}. Test edges or components, "
+                "which have no such limit, or give ktst the graphs of the nodes that you ask about."
+            )
         return atlas.n_layers * math.prod(places.shape)
     n_thresholds = len(options.thresholds(design))
     n_maps, most_maps = n_thresholds * atlas.n_layers, MAX_TESTS // atlas.n_edges

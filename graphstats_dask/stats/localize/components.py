@@ -62,6 +62,7 @@ def component_tests(
     is_whole = len(table.blocks) == 1
 
     def linking(n_columns: int, n_draws: int) -> Cost:
+        """Return the cost of reducing the edges that pass the threshold to their links."""
         n_passing = search.share_passing * n_columns
         n_ends = min(2 * math.sqrt(table.n_layers * n_columns), table.n_layers * n_nodes)
         n_links = min(n_passing, LINKS_PER_NODE * n_ends) + 1
@@ -78,13 +79,15 @@ def component_tests(
             found = run.add(_largest_of_links, found, draws.start, len(draws), search, cost=cost)
         largest.append(found)
 
-    n_maps, n_searches = (1, 50) if search.enhancement else (len(search.thresholds),) * 2
+    n_maps = 1 if search.enhancement else len(search.thresholds)
+    n_searches = 50 if search.enhancement else n_maps  # for the observed components
     cost = table.n_columns * Cost(steps=80 * n_searches, scratch=100, result=48 + 32 * n_maps)
     summarise = _summarise_tfnbs if search.enhancement else _summarise_nbs
     return run.add(summarise, fitted.observed, search, largest, null.exact, cost=cost)
 
 
 def _links_in_block(fit: BlockFit, draws: NullDraws, first_draw: int, search: Search) -> Arrays:
+    """Return links that make the same components as this block's edges do, in each draw."""
     heights = np.empty((len(draws.repeats_observed), len(fit.columns)))
     for start, f in null_statistics(fit.measurements, draws, _doubts(search)):
         components.write_heights(f, search.takes_root, heights, start)
@@ -151,12 +154,14 @@ def _summarise_nbs(observed: Observed, search: Search, draws: list[Arrays], exac
     Sizes at different thresholds cannot be compared, but their p-values can. So a sweep is
     corrected by each draw's smallest p-value (the min-P method of Westfall and Young).
     """
-    (null,), (columns, heights, ends) = _over_draws(draws), _observed_edges(observed, search)
+    (null,) = _over_draws(draws)
+    columns, heights, ends = _observed_edges(observed, search)
     thresholds, by_intensity, n_columns = search.thresholds, search.by_intensity, len(observed.f)
     found = [components.component_sizes(heights, ends, each, by_intensity) for each in thresholds]
     numbers = np.array([_numbered_by_size(codes, sizes) for codes, sizes in found])
     sizes = np.array([sizes for _, sizes in found])
     largest = sizes.max(axis=1, initial=0)
+    # For each threshold, each draw's largest size. An enumerated null has the observed one already.
     references = null.T if exact else np.column_stack([largest, null.T])
     pvalue = np.array([_share_reaching(*pair) for pair in zip(sizes, references, strict=True)])
 
@@ -196,7 +201,8 @@ def _summarise_tfnbs(
     observed: Observed, search: Search, draws: list[Arrays], exact: bool
 ) -> Summary:
     assert search.enhancement is not None
-    (null,), (columns, heights, ends) = _over_draws(draws), _observed_edges(observed, search)
+    (null,) = _over_draws(draws)
+    columns, heights, ends = _observed_edges(observed, search)
     scores = components.tfnbs_scores(heights, ends, search.enhancement)
     largest = scores.max(initial=0)
     pvalue = _share_reaching(scores, null if exact else np.append(largest, null))

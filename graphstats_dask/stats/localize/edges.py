@@ -49,18 +49,21 @@ def _cost_of_counting(n_columns: int, n_draws: int) -> Cost:
 
 
 def _exceed(fit: BlockFit, draws: NullDraws, first_draw: int, _: None) -> _Tally:
+    """Return how often some draws exceed the observed statistics of one block."""
     counts, order = exceedances.count_exceedances(fit.measurements, draws), np.argsort(fit.columns)
     counts.reached[:, 0] += first_draw
     return _Tally(fit.columns[order].astype(np.int32), counts.own[order], *counts[1:])
 
 
 def _over_draws(parts: list[Arrays]) -> _Tally:
+    """Return the tally of the same columns over several runs of draws."""
     columns, own, pooled, maxima, reached = zip(*parts, strict=True)
     sums = sum(own[1:], own[0]), sum(pooled[1:], pooled[0])
     return _Tally(columns[0], *sums, np.concatenate(maxima), np.concatenate(reached))
 
 
 def _over_blocks(parts: list[Arrays]) -> _Tally:
+    """Return the tally of the same draws over several blocks of columns."""
     columns, own, pooled, maxima, reached = zip(*parts, strict=True)
     return _Tally(
         np.concatenate(columns),
@@ -72,6 +75,7 @@ def _over_blocks(parts: list[Arrays]) -> _Tally:
 
 
 def _summarise_edges(tally: _Tally, found: Observed, edges: EdgeModel, exact: bool) -> Summary:
+    """Return the variables of the edges. Here they go from the smallest F to the largest."""
     order = np.argsort(found.f[tally.columns], kind="stable")
     columns, own = tally.columns[order], tally.own[order]
     observed = found.f[columns]
@@ -81,13 +85,18 @@ def _summarise_edges(tally: _Tally, found: Observed, edges: EdgeModel, exact: bo
     n_added = 0 if exact else 1
     n_draws = len(tally.maxima) + n_added
     pvalue = (own + n_added) / n_draws
+
+    # Step-down max-T. No edge gets a smaller p-value than one with a larger F.
     step_down = exceedances.count_step_down(tally.reached, thresholds)
     pvalue_fwer = np.maximum.accumulate((step_down[::-1] + n_added) / n_draws)[::-1]
+
+    # The false discovery rate starts from p-values under the null that is pooled over the edges.
     observed_bins = np.bincount(exceedances.bin_of(observed), minlength=N_BINS + 1)
     histogram = tally.pooled + n_added * observed_bins
     n_reaching = np.cumsum(histogram[::-1])[::-1][exceedances.bin_of(thresholds)]
     pvalue_fdr = pvalues.false_discovery(n_reaching / (n_draws * max(n_tested, 1)))
 
+    # The test of an effect anywhere, on the scale of t if the statistic is that.
     largest = observed[-1] if n_tested else np.zeros(())
     least_tie = edges.as_reported(exceedances.less_rounding(largest))
     null = edges.as_reported(tally.maxima if n_tested else np.zeros(len(tally.maxima)))

@@ -1,4 +1,9 @@
-"""The null of the edges' statistics, in tasks that each take one block and one range of draws."""
+"""The null of the edges' statistics, in tasks that each take one block and one range of draws.
+
+A task fits its block, and then goes through its range in runs of a few hundred draws. It never
+returns their statistics, but only what the level keeps of them, such as each draw's largest. What
+the blocks keep of one range is then merged.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -76,7 +81,8 @@ def null_of_edges(
     @cache
     def cost_of_draws(n_columns: int, n_draws: int) -> Cost:
         each = costs.of_statistics(design, null.flips_signs, n_columns)
-        each += (not shares_draws) * drawing.work
+        if not shares_draws:
+            each += drawing.work
         one_run = at_a_time * each + cost_of_test(n_columns, at_a_time)
         scratch = one_run.scratch * min(n_draws / at_a_time, 1)
         return replace(n_draws * each + cost_of_test(n_columns, n_draws), scratch=scratch)
@@ -185,29 +191,15 @@ def _null_of_block(
 def null_draws(
     edges: EdgeModel, kinds: np.ndarray, indices: np.ndarray, flips_signs: bool
 ) -> NullDraws:
-    """Return the draws that have these indices, in the form that the fast path takes."""
-    design, model, scheme = edges.design, edges.model, edges.design.scheme
-    if len(scheme.first_scans) < len(design):  # From indices of scans to those of their sessions.
-        copy, scan = np.divmod(indices[:, scheme.first_scans].astype(int), len(design))
-        indices = copy * len(scheme.first_scans) + scheme.session[scan]
-    indices = indices.astype(np.intp, copy=False)
+    """Return the draws that have these indices, in the form that the fast path takes.
 
-    vectors = drawn_vectors(model, design.unit[scheme.first_scans], design.is_adjusted, flips_signs)
-    n_vectors, mixing = vectors.shape[1], np.eye(vectors.shape[1])
-    if n_vectors > 1 and design.is_adjusted and not flips_signs:
-        # The groups' indicators have two values each, which makes their products quick.
-        vectors, mixing = model.predictors, np.linalg.lstsq(model.predictors, vectors)[0]
-    drawn = np.ascontiguousarray(vectors.T).take(indices, axis=1)
-    effect = drawn  # (vector, draw, session)
-    if flips_signs or design.is_adjusted:
-        columns = np.ascontiguousarray(drawn.reshape(-1, drawn.shape[-1]).T)
-        left = np.ascontiguousarray(model.residuals(columns).T).reshape(drawn.shape)
-        mixing = mixing @ inverse_root(mixing.T @ inner_products(left, left) @ mixing)
-        effect = np.einsum("djk,jds->kds", mixing, left)
-    mixing = np.broadcast_to(mixing, (len(indices), len(drawn), n_vectors))
-
+    The letters are those of `numerics.f_statistics`. There is a set for each of the ``kinds``.
+    """
+    indices = _of_sessions(indices, edges.design)
+    drawn, mixing, effect = _drawn_effects(edges, indices, flips_signs)
     weights, by_kind = edges.error_weights(effect), {}
     for kind in np.flatnonzero(np.bincount(kinds)).tolist():
+        # A rescaled edge gets, for each session, the variance of the group that it is drawn into.
         variance = edges.session_variance.take(indices) if kind == RESCALED else np.ones((1, 1))
         own_weights = weights * variance
         by_kind[kind] = Draws(
@@ -216,10 +208,47 @@ def null_draws(
             effect=effect,
             numerator=inner_products(effect * variance, effect),
             weights=np.maximum(own_weights, 1e-100, out=own_weights),
-            is_one_way=model.nuisance.rank == 1,
+            is_one_way=edges.model.nuisance.rank == 1,
         )
-    overlap, is_signed = effect @ model.effect, edges.tail != "both"  # (vector, draw, vector)
-    repeats_observed = 1.0 * (np.sum(overlap**2, axis=(0, 2)) > n_vectors - 1e-9)
+
+    # A draw repeats the observed data if its effect spans the same space.
+    overlap = effect @ edges.model.effect  # (vector, draw, vector)
+    repeats_observed = 1.0 * (np.sum(overlap**2, axis=(0, 2)) > len(effect) - 1e-9)
+    is_signed = edges.tail != "both"
     if is_signed:
         repeats_observed *= np.sign(overlap[0, :, 0])
     return NullDraws(by_kind, is_signed, repeats_observed)
+
+
+def _of_sessions(indices: np.ndarray, design: Design) -> np.ndarray:
+    """Return the draws as indices of sessions. Those of a sign flip point into several copies."""
+    scheme = design.scheme
+    if len(scheme.first_scans) < len(design):
+        copy, scan = np.divmod(indices[:, scheme.first_scans].astype(int), len(design))
+        indices = copy * len(scheme.first_scans) + scheme.session[scan]
+    return indices.astype(np.intp, copy=False)
+
+
+def _drawn_effects(
+    edges: EdgeModel, indices: np.ndarray, flips_signs: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return D, T and E: the drawn vectors, and the mixing that makes their residuals orthonormal.
+
+    D and E are ``(vector, draw, session)``.
+    """
+    design, model = edges.design, edges.model
+    unit = design.unit[design.scheme.first_scans]
+    vectors = drawn_vectors(model, unit, design.is_adjusted, flips_signs)
+    n_vectors, mixing = vectors.shape[1], np.eye(vectors.shape[1])
+    if n_vectors > 1 and design.is_adjusted and not flips_signs:
+        # The groups' indicators have two values each, which makes their products quick.
+        vectors, mixing = model.predictors, np.linalg.lstsq(model.predictors, vectors)[0]
+    drawn = np.ascontiguousarray(vectors.T).take(indices, axis=1)
+
+    effect = drawn  # A permutation within strata leaves the effect orthonormal.
+    if flips_signs or design.is_adjusted:
+        columns = np.ascontiguousarray(drawn.reshape(-1, drawn.shape[-1]).T)
+        residuals = np.ascontiguousarray(model.residuals(columns).T).reshape(drawn.shape)
+        mixing = mixing @ inverse_root(mixing.T @ inner_products(residuals, residuals) @ mixing)
+        effect = np.einsum("djk,jds->kds", mixing, residuals)
+    return drawn, np.broadcast_to(mixing, (len(indices), len(drawn), n_vectors)), effect

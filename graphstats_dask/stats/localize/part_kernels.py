@@ -63,8 +63,7 @@ def kernel_of_part(
     if len(common.spans) == len(pieces) == 1:
         return [run.steps(_whole_kernel, blocks, pieces, common, small=True)]
     n_edges = sum(piece.edges.n_edges for piece in pieces)
-    most_edges = min(MOST_REMADE_EDGES, 2 * table.BLOCK_WEIGHTS // common.n_scans)
-    if len(common.spans) > MOST_HELD_SPANS and n_edges <= most_edges:
+    if len(common.spans) > MOST_HELD_SPANS and n_edges <= MOST_REMADE_EDGES:
         return _remade_kernel(run, blocks, pieces, common)
     return _held_blocks(run, blocks, pieces, common)
 

@@ -1,4 +1,8 @@
-"""The levels "node" and "network": a kernel test on the edges of each part of the graphs."""
+"""The levels "node" and "network": a kernel test on the edges of each part of the graphs.
+
+Each part has a kernel of its own, which is tested as in `ktst`. All parts get the same draws, so
+the largest statistic of each draw corrects for having tested them all.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -52,24 +56,38 @@ def part_tests(
     ]
     places = [np.arange(*span) for span in common.spans]
     outcomes = outcomes_of_kernels(run, kernels, places, design, null)
-
-    # Parts that share blocks are gathered with their totals. Dask then finishes them together,
-    # where it would otherwise keep most of the blocks for parts that it has put off.
-    groups = []
-    for pieces_by_block in pieces_in_groups(parts, len(blocks)):
-        totals = []
-        for number, pieces in pieces_by_block.items():
-            cost = n_scans * Cost(steps=5 * table.blocks[number].n_columns, result=8 * len(pieces))
-            totals.append(run.add(_totals, blocks[number], pieces, atlas, cost=cost))
-        own = sorted({piece.part for pieces in pieces_by_block.values() for piece in pieces})
-        cost = Cost(result=8 * len(own) * (n_scans + null.size))
-        groups.append(run.add(_group, tuple(own), [outcomes[k] for k in own], totals, cost=cost))
+    groups = _grouped(table, blocks, parts, outcomes, atlas, null.size)
 
     cost = 2 * KernelTestCosts.summary(len(parts) * null.size)
     cost += len(parts) * n_scans * Cost(steps=10, scratch=24)
     summary = run.add(_summarise_parts, groups, run.shared(design), null.exact, cost=cost)
     kernel_name = "linear" if common.is_linear else "gaussian"
     return summary, {"statistic_name": statistic_name(design), "part_kernel": kernel_name}
+
+
+def _grouped(
+    table: Table,
+    blocks: list[Deferred[Block]],
+    parts: list[list[Piece]],
+    outcomes: list[Deferred[Outcome]],
+    atlas: Atlas,
+    n_draws: int,
+) -> list[Deferred["_Group"]]:
+    """Return the outcomes of the parts that share some blocks, with those blocks' totals.
+
+    Dask finishes such a group before it starts another. Without them, it takes the parts in any
+    order, and keeps most of the blocks for parts that it has put off.
+    """
+    run, n_scans, groups = table.run, table.n_scans, []
+    for pieces_by_block in pieces_in_groups(parts, len(blocks)):
+        totals = []
+        for number, pieces in pieces_by_block.items():
+            cost = n_scans * Cost(steps=5 * table.blocks[number].n_columns, result=8 * len(pieces))
+            totals.append(run.add(_totals, blocks[number], pieces, atlas, cost=cost))
+        own = sorted({piece.part for pieces in pieces_by_block.values() for piece in pieces})
+        cost = Cost(result=8 * len(own) * (n_scans + n_draws))
+        groups.append(run.add(_group, tuple(own), [outcomes[k] for k in own], totals, cost=cost))
+    return groups
 
 
 def _read(block: Block) -> Block:
@@ -125,6 +143,8 @@ def _summarise_parts(groups: list[_Group], design: Design, exact: bool) -> Summa
     found = {name: np.where(tested, summary[name], np.nan) for name in names}
     observed, null = summary["statistic"][tested], summary["null_distribution"][tested].T
     reference = null if exact else np.vstack([observed, null])
+
+    # The false discovery rate starts from p-values under the null that is pooled over the parts.
     pooled = np.full(len(tested), np.nan)
     pooled[tested] = pvalues.pooled(observed, reference)
     found["pvalue_fdr"] = np.maximum(pvalues.false_discovery(pooled), found["pvalue"])

@@ -176,6 +176,12 @@ def test_too_many_tests_are_refused_with_what_would_fit():
         gs.localize(graphs, np.arange(30) % 2)
 
 
+def test_too_many_samples_for_a_kernel_are_refused():
+    graphs = gs.as_connectomes(dask.array.zeros((50_001, 3)))
+    with pytest.raises(gs.InputError, match="at most 50,000 samples"):
+        gs.localize(graphs, np.arange(50_001) % 2, level="node")
+
+
 @pytest.mark.parametrize("level", ["edge", "component", "node"])
 @pytest.mark.parametrize("strata", [[0, 0, 1, 1], [0, 1, 2, 3], [0, 1, 0, 2]])
 def test_a_tiny_stratified_design_is_refused(level, strata):
