@@ -58,6 +58,11 @@ def plan_kernel_null(run: Runner, design: Design, n_permutations: int, seed: int
     return plan_null(run, design, needs_sign_flips(design), n_permutations, seed)
 
 
+def plan_statistic(run: Runner, design: Design, null: NullPlan) -> Deferred[Statistic]:
+    cost = KernelTestCosts.of(design, side=len(design)).statistic
+    return run.add(statistic_of, run.shared(design), null.flips_signs, cost=cost)
+
+
 def kernel_tests(
     run: Runner,
     kernels: Sequence[Kernel],
@@ -95,7 +100,7 @@ def outcomes_of_kernels(
         overlaps_nuisance=null.flips_signs or design.is_adjusted,
         costs=costs,
     )
-    statistic = run.add(statistic_of, run.shared(design), null.flips_signs, cost=costs.statistic)
+    statistic = plan_statistic(run, design, null)
     is_small = len(places) == 1 and null.size < plan.batch_size
     return [
         run.steps(_kernel_test, kernel, statistic, null.resampler, plan, small=is_small)

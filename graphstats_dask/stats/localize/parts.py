@@ -17,7 +17,12 @@ from graphstats_dask.execution.tasks import Deferred, Runner
 from graphstats_dask.numerics import pvalues, regression
 from graphstats_dask.stats.ktst.costs import KernelTestCosts
 from graphstats_dask.stats.ktst.statistics import needs_sign_flips, statistic_name
-from graphstats_dask.stats.ktst.tasks import Outcome, outcomes_of_kernels, summarise_ktst
+from graphstats_dask.stats.ktst.tasks import (
+    Outcome,
+    outcomes_of_kernels,
+    plan_statistic,
+    summarise_ktst,
+)
 from graphstats_dask.stats.localize.effect_sizes import effect_sizes
 from graphstats_dask.stats.localize.options import Summary, global_test
 from graphstats_dask.stats.localize.part_kernels import PartKernels, kernel_of_part
@@ -47,7 +52,8 @@ def part_tests(
     The table's blocks are those of `cut_for_parts`.
     """
     run, n_scans = table.run, len(design)
-    blocks = table.results(_read, each=Cost(result=8 * n_scans))
+    needed_by_all = plan_statistic(run, design, null), null.resampler
+    blocks = table.results(_read, *needed_by_all, each=Cost(result=8 * n_scans))
     parts = pieces_of_parts(atlas, cut_for_parts(atlas, n_scans))
     common = PartKernels(atlas, n_scans, is_linear=not design.compares_groups)
     kernels = [
@@ -90,8 +96,11 @@ def _grouped(
     return groups
 
 
-def _read(block: Block) -> Block:
-    """Return the block. As the result of a task, it is read once for all parts in it."""
+def _read(block: Block, *needed_by_all: object) -> Block:
+    """Return the block. As the result of a task, it is read once for all parts in it.
+
+    It waits for what every test needs. Dask would otherwise make all of the kernels before that.
+    """
     return block
 
 

@@ -4,6 +4,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -93,6 +94,19 @@ def test_a_kernel_in_blocks_changes_nothing(graphs, small_blocks, monkeypatch, o
     monkeypatch.setattr(blocks, "BLOCK", 13)
     monkeypatch.setattr(part_kernels, "MOST_REMADE_EDGES", most_edges)
     check(result(), whole)
+
+
+def test_one_part_is_finished_before_the_next_is_read(stored, small_blocks):
+    n_held = []
+
+    def count(key, graph, state):
+        n_held.append(sum("whole-kernel" in str(held) for held in state["cache"]))
+
+    small_blocks()
+    result = gs.localize(stored, "group", level="node", covariates="age", n_permutations=20)
+    with Callback(pretask=count):
+        result.compute(scheduler="sync", optimize_graph=False)
+    assert 1 <= max(n_held) <= 2  # of 22
 
 
 @given(st.lists(st.integers(-1, 3), min_size=2, max_size=25), st.integers(1, 300))
