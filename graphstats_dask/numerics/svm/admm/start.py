@@ -28,7 +28,7 @@ from graphstats_dask.numerics.simd import (
 from graphstats_dask.numerics.svm.admm.copies import cancelled_part
 from graphstats_dask.numerics.svm.admm.factorization import Operators
 from graphstats_dask.numerics.svm.admm.step import FAR, ONE, ZERO, State
-from graphstats_dask.numerics.svm.admm.stopping import DECISION_ATOL, count_free_and_bound, raise_C
+from graphstats_dask.numerics.svm.admm.stopping import DECISION_ATOL, raise_C
 from graphstats_dask.numerics.svm.one_vs_one import BinaryProblems
 
 
@@ -112,7 +112,6 @@ def hand_over(
 ) -> None:
     """Given w = b, and v = β and x = Kβ at ``present_C``, let ADMM start at the row's C."""
     n, problem, u = problems.sign.shape[1], state.problem[row], state.cancelled[row]
-    n_free, n_bound = count_free_and_bound(state, row, n, 0.0)
     for i in range(0, n, LANES):
         store(u, i, splat(ZERO))
     cancelled_part(operators.copies, state.w[row], u)
@@ -127,8 +126,8 @@ def hand_over(
         store(state.lower[row], i, (load(state.lower[row], i) - cancelled) * per_unit)
         store(state.upper[row], i, (load(state.upper[row], i) - cancelled) * per_unit)
         store(state.sign[row], i, y * unit)
-    raise_C(state, row, n, operators.rho, C[state.C_index[row]] / present_C, n_free, n_bound)
-    state.is_busy[row], state.n_iterations[row] = True, 0
+    raise_C(state, row, n, operators.rho, C[state.C_index[row]] / present_C)
+    state.is_busy[row] = True
 
 
 @inlined

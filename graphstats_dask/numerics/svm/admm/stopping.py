@@ -68,12 +68,12 @@ def check_convergence(
         clearance = state.closest[row] * _intercept_confidence(state.slope[row])
     if is_at_rounding or doubt < clearance:
         # Look again, counting as free only what surely is. A large ρ hides how far β will move.
-        n_free, n_bound = count_free_and_bound(state, row, n, FREE_MARGIN * error * (1 + rho))
+        n_free, n_bound = _count_free_and_bound(state, row, n, FREE_MARGIN * error * (1 + rho))
         if not is_centred:
             clearance = state.closest[row] * _intercept_confidence(n_free)
             clearance = clearance if n_free else _centre_intercept(state, row, n)
         if is_at_rounding or doubt < clearance:
-            _go_to_next_C(state, row, problems, C, rho, n_free, n_bound)
+            _go_to_next_C(state, row, problems, C, rho, n_bound)
             return
     balance(state, row, n, rho, max(SHIFT_RTOL * state.residual[row], rounding))
 
@@ -85,7 +85,7 @@ def _intercept_confidence(n_free: float) -> float:
 
 
 @inlined
-def count_free_and_bound(state: State, row: int, n: int, margin: float) -> tuple[int, int]:
+def _count_free_and_bound(state: State, row: int, n: int, margin: float) -> tuple[int, int]:
     """Return how many coefficients are surely free, and how many C may be holding back."""
     n_free, n_bound = splat(ZERO), splat(ZERO)
     for i in range(0, n, LANES):
@@ -156,7 +156,6 @@ def _go_to_next_C(
     problems: BinaryProblems,
     C: np.ndarray,
     rho: float,
-    n_free: int,
     n_bound: int,
 ) -> None:
     """Write the decisions down. If C holds no coefficient back, no larger C can change them."""
@@ -171,9 +170,8 @@ def _go_to_next_C(
             _keep_solution(state, row, problems.solutions[problem], rho)
         state.is_busy[row] = False
         return
-    state.C_index[row], state.n_iterations[row] = C_index + 1, 0
-    n, C_ratio = problems.sign.shape[1], C[C_index + 1] / C[C_index]
-    raise_C(state, row, n, rho, C_ratio, n_free, n_bound)
+    state.C_index[row] = C_index + 1
+    raise_C(state, row, problems.sign.shape[1], rho, C[C_index + 1] / C[C_index])
 
 
 @inlined
@@ -187,19 +185,12 @@ def _keep_solution(state: State, row: int, solution: np.ndarray, rho: float) -> 
 
 
 @inlined
-def raise_C(
-    state: State, row: int, n: int, rho: float, C_ratio: float, n_free: int, n_bound: int
-) -> None:
-    """Multiply C by ``C_ratio``, and guess the new v. β grows as far as C was holding it back.
-
-    v is z + (y − decision value) / ρ, and the decision value grows with β.
-    """
-    growth = 1 + (min(C_ratio, 3) - 1) * (n_bound / max(n_free + n_bound, 1)) ** 2
+def raise_C(state: State, row: int, n: int, rho: float, C_ratio: float) -> None:
+    """Widen the bounds, and make the row ready to iterate from the v that it has."""
     state.cancelled_own_terms[row] *= C_ratio
     for i in range(0, n, LANES):
-        v, y = load(state.v[row], i), load(state.sign[row], i)
-        store(state.v[row], i, v * growth + y * ((1 - growth) / rho))
         store(state.lower[row], i, load(state.lower[row], i) * C_ratio)
         store(state.upper[row], i, load(state.upper[row], i) * C_ratio)
     shift(state, row, n, rho, ZERO)
     balance(state, row, n, rho, GUESS_ATOL / rho)
+    state.n_iterations[row] = 0
