@@ -105,6 +105,7 @@ def memory_of_nodes(n_nodes: int = 3) -> Iterator[Row]:
     for n_samples in (3_000, 6_000, 12_000):
         graphs = gs.as_connectomes(noise(n_samples, n_nodes).compute())
         options = design(n_samples, with_families=True) | {"n_permutations": 99}
+        options["covariates"] = options["covariates"][:2]  # Ten would take most of the time.
         peak = peak_megabytes(partial(on_one_core, graphs, level="node", **options))
         detail = f"a node's whole kernel is {8 * n_samples**2 / 1e6:,.0f} MB"
         work = f"Nodes, {n_samples:,} × {n_nodes} nodes"
