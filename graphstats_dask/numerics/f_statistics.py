@@ -138,12 +138,17 @@ class _Null:
         """
         (n_measurements, n_sessions), n_draws = rows.shape, len(self.terms.mean_weight)
         width = n_measurements + -n_measurements % LANES
-        values = _as_columns(rows, width)
-        squares = middle = np.empty((0, width), np.float32 if self.rounds else float)
-        if self.weights is not None:
-            squares = self.weights.times(values, squared=True).astype(squares.dtype, copy=False)
-        if self.weighted_effect is not None:
-            middle = self.weighted_effect.times(values).astype(middle.dtype, copy=False)
+        values = np.empty((n_sessions, width))  # padded with zeros to whole vectors
+        values[:, :n_measurements], values[:, n_measurements:] = rows.T, 0
+        singles = values.astype(np.float32) if self.rounds else values
+
+        def times(matrix: DrawMatrix | None, squared: bool) -> np.ndarray:
+            if matrix is None:
+                return np.empty((0, width), singles.dtype)
+            product = matrix.times(singles if matrix.rounds else values, squared)
+            return product.astype(singles.dtype, copy=False)
+
+        squares, middle = times(self.weights, True), times(self.weighted_effect, False)
         products = self.drawn.times(values).reshape(-1, n_draws, width)
         self._last = rows, products, extra_variance * n_sessions
         middle = middle.reshape(-1, n_draws, width)
@@ -156,19 +161,6 @@ class _Null:
         weighted = self.weighted_effect.matrix if self.weighted_effect else rows[:0]
         _make_exact(f, rows, products, self.weights.matrix, weighted, self.terms, extra_squares)
         return f
-
-
-@compiled
-def _as_columns(rows: np.ndarray, width: int) -> np.ndarray:
-    """Return the transpose, padded with zeros to this width."""
-    columns = np.empty((rows.shape[1], width))
-    columns[:, len(rows) :] = 0
-    for start in range(0, len(rows), 8):  # Eight numbers fill a line of the cache.
-        some = rows[start : start + 8]
-        for session in range(rows.shape[1]):
-            for row in range(len(some)):
-                columns[session, np.uint64(start + row)] = some[row, session]
-    return columns
 
 
 @compiled
