@@ -46,19 +46,28 @@ def solve(
         fits = _fits(operators, problems, is_tried, C.clip(larger_C), role, covariate_rows)
         for problem, beta, values in fits:
             side, is_trained = heavier_side[problem], role[problems.split[problem]] == TRAIN
-            is_free = (np.abs(beta) > 0) & (np.abs(beta) < larger_C * (1 - BOUND_RTOL))
-            y = problems.sign[problem]
-            if not is_free.any() or np.any((y == -side) & (is_free | (beta == 0))):
-                continue
-            # The intercept magnifies any error in the length. But that is what β minimises, so a β
-            # that keeps its bounds and its sum exactly gives it to twice as many digits.
-            beta = np.where(is_free, beta, larger_C * np.sign(beta))
-            beta[is_free] -= beta.sum() / is_free.sum()
-            covariates = (covariate_rows[:, :n] * is_trained).T
-            beta -= covariates @ np.linalg.lstsq(covariates, beta)[0]
-            values += side * (larger_C / wanted_C[problem] - 1)
-            _write(problems, problem, values, beta @ kernel[:, :n] @ beta)
+            shares, is_lighter = np.abs(beta) / larger_C, problems.sign[problem] == -side
+            is_at_bound = shares > 1 - BOUND_RTOL
+            is_free = (shares > 0) & ~is_at_bound
+            if is_free.any() and is_at_bound[is_lighter].all():
+                beta[is_at_bound] = larger_C * np.sign(beta[is_at_bound])
+                covariates = (covariate_rows[:, :n] * is_trained).T
+                squared_length = _exact_squared_length(kernel[:, :n], beta, is_free, covariates)
+                values += side * (larger_C / wanted_C[problem] - 1)
+                _write(problems, problem, values, squared_length)
     return np.isnan(problems.distances[:, 0])
+
+
+def _exact_squared_length(
+    kernel: np.ndarray, beta: np.ndarray, is_free: np.ndarray, covariates: np.ndarray
+) -> float:
+    """Return βᵀKβ in double precision, as a large intercept magnifies any error in it.
+
+    It is what the fit minimises. So once Σβ is exactly zero, it has twice as many digits as β.
+    """
+    beta = beta - is_free * beta.sum() / is_free.sum()
+    beta -= covariates @ np.linalg.lstsq(covariates, beta)[0]
+    return float(beta @ kernel @ beta)
 
 
 def _fits(
