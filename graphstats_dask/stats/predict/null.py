@@ -9,6 +9,7 @@ whole subjects or families. The observed outcome shapes those terms, but only th
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ from graphstats_dask.design.exchangeability import PermutationScheme
 from graphstats_dask.design.permutations import PERMUTATIONS, SIGN_FLIPS
 from graphstats_dask.numerics.basis import Basis
 from graphstats_dask.numerics.permutations import draw_coins
+
+
+class Regression(NamedTuple):
+    """The outcome's regression on the strata and the covariates' terms."""
+
+    fitted: np.ndarray
+    errors: np.ndarray  # the residuals, as large as they were before the fit shrank them
+    nuisance: Basis
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,7 @@ class OutcomeNull:
     everyone: Design
     rows: np.ndarray  # where each sample of ``design`` lies in ``everyone``
     seed: int
-    regression: tuple[np.ndarray, np.ndarray, Basis] | None = field(default=None, compare=False)
+    regression: Regression | None = field(default=None, compare=False)  # once it is `fitted`
 
     @property
     def flips_signs(self) -> bool:
@@ -53,10 +62,12 @@ class OutcomeNull:
         assert outcome is not None
         if not self.flips_signs:
             return outcome.take(self._permutations(numbers))
+        # A coin is 1 for a unit whose sign is flipped, and each sample takes its unit's.
         coins = draw_coins(self.everyone.n_units, self.seed, numbers)
         coins = coins.take(self.everyone.unit[self.rows], axis=1)
         fitted, errors, nuisance = self.regression or self._regression
         flipped = errors * (1 - 2 * coins)
+        # Flipped errors go with the covariates by chance. That is removed, to keep the same fit.
         drawn = fitted + nuisance.residuals(flipped.T).T
         # To flip no sign is to draw the observed outcome, and must tie with it.
         drawn[(numbers == OBSERVED) | ~coins.any(axis=1)] = outcome
@@ -72,15 +83,17 @@ class OutcomeNull:
         return replace(self, design=replace(self.design), regression=self._regression)
 
     @cached_property
-    def _regression(self) -> tuple[np.ndarray, np.ndarray, Basis]:
-        """The covariates' fit, the errors as large as before the fit shrank them, and its basis."""
+    def _regression(self) -> Regression:
         model, outcome = self.design.pooled_model, self.design.outcome
         assert outcome is not None
-        size = model.effect.T @ outcome
-        errors = model.effect_before_fitting(self.design.unit) @ size
-        return outcome - model.effect @ size, errors, model.nuisance
+        # The model's ``effect`` is the outcome's residuals, as one column of length 1.
+        length = model.effect.T @ outcome
+        residuals = model.effect @ length
+        errors = model.effect_before_fitting(self.design.unit) @ length
+        return Regression(outcome - residuals, errors, model.nuisance)
 
     def _permutations(self, numbers: np.ndarray) -> np.ndarray:
+        """Return, as (draw, sample), the sample that each one takes its outcome from."""
         if self._shared_scheme is None:
             return self.design.permute(self.seed, numbers)
         source = self._shared_scheme.draw(self.seed, numbers)

@@ -178,7 +178,9 @@ def simplified_job(
     ahead: Deferred[object],
 ) -> Any:
     """Return the job's scores. Each of ``candidates`` holds the fields of a `PanelKernel`."""
-    targets = run.add(jobs.job_targets, question, job, saved, ahead, cost=costs.targets)
+    # Products that came before the models would pile up, so the job waits for those too.
+    waited_for = [ahead, run.add(_count_models, models, cost=Cost(calls=1))]
+    targets = run.add(jobs.job_targets, question, job, saved, waited_for, cost=costs.targets)
 
     def solve(kernel: PanelKernel, folds: Deferred[Folds], own_models: Deferred[Models]) -> Any:
         shares = [
@@ -193,6 +195,10 @@ def simplified_job(
         for kernel, of_kernel in zip(candidates, models, strict=True)
     ]
     return run.add(jobs.score_job, score, question, job, targets, solved, saved)
+
+
+def _count_models(models: list[list[Models]]) -> int:
+    return sum(map(len, models))
 
 
 def _residual_products(
