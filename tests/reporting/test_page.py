@@ -8,6 +8,7 @@ from bs4 import BeautifulSoup
 
 import graphstats_dask as gs
 from graphstats_dask.reporting import sections
+from graphstats_dask.stats.predict import iterative
 
 GRAPHS = gs.datasets.cohort(40, 8, effect=3)
 KERNEL = gs.kernels.dce(GRAPHS).compute()
@@ -377,6 +378,15 @@ def test_the_methods_say_that_the_import_correlated_time_series(prose):
     graphs["group"] = "sample", list("abababab")
     text = prose(gs.ktst(gs.kernels.dce(graphs), "group", **FEW), graphs=graphs)
     assert "Time series became Pearson correlations" in text.split("Methods", 1)[1]
+
+
+def test_the_methods_never_call_the_null_of_a_large_ridge_regression_a_full_fit(prose, monkeypatch):
+    monkeypatch.setattr(iterative, "MOST_DIRECT_SAMPLES", 0)
+    result = gs.predict(KERNEL, "age", n_repeats=2, **FEW).compute()
+    assert "exactly for 128 leading features" in prose(result)
+    del result.attrs["n_leading_features"]  # Not every saved result records this.
+    text = prose(result, overwrite=True)
+    assert "compared a simplified fit on the folds of the first repeat. One in" in text
 
 
 def test_a_warning_that_holds_under_each_adjustment_is_given_once(prose):

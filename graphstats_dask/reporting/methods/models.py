@@ -125,15 +125,24 @@ def _tuning(tests: ResultView, model: ModelSettings) -> Iterator[str]:
     yield f"Within each training set, {chooser} chose {joined(tuned)}."
 
 
-def _null(tests: ResultView, model: ModelSettings) -> str:
+def _simplified_null(model: ModelSettings) -> str:
+    """Describe the test of a large ridge regression, as far as its result records that."""
+    fit = "The test compared a simplified fit on the folds of the first repeat"
     if model.n_leading_features:
-        tuned = ". One in five of the inner folds chose its penalty" if model.tuning else ""
-        return (
-            "The test compared a simplified fit on the folds of the first repeat, which solved the "
-            f"regression exactly for {model.n_leading_features} leading features of the kernel "
-            f"and gave all others one weight{tuned}. All of it was done alike for the observed "
-            "values and under each permutation."
+        fit += (
+            f", which solved the regression exactly for {model.n_leading_features} leading "
+            "features of the kernel and gave all others one weight"
         )
+    tuned = " One in five of the inner folds chose its penalty." if model.tuning else ""
+    return (
+        f"{fit}.{tuned} All of it was done alike for the observed values and under each "
+        "permutation."
+    )
+
+
+def _null(tests: ResultView, model: ModelSettings) -> str:
+    if model.solver_tolerance:
+        return _simplified_null(model)
     draw = "sign flip" if tests.settings.flips_signs else "permutation"
     refitted = f"Under each {draw}, all fitting and tuning were done again"
     if model.n_repeats == 1:
