@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -119,8 +120,8 @@ class Source:
     def chunks(self, after: Result = None, is_likely: bool = True) -> list[Result]:
         """Return the chunks for a pass that can start only once ``after`` is known.
 
-        If that turns out to be True, the pass is needless, and a chunk may be None. Estimates
-        count only the reading for a pass that ``is_likely`` to be needed.
+        If that turns out to be `_Pass.NEEDLESS`, a chunk may be None. Estimates count
+        only the reading for a pass that ``is_likely`` to be needed.
         """
         weights, wait = self.data.weights, None
         is_large = len(self.data.ids) * self.data.bytes_per_sample > HOLD_BYTES
@@ -276,7 +277,7 @@ class ReferenceSamples:
         self._n_passes += 1
         is_costly = self._n_passes <= self._spec.costly_passes
         each = is_costly * self._samples.work_per_sample(self._spec) + Cost(scratch=2 * n_bytes)
-        after = self._last_pass if needless is None else needless
+        after = self._last_pass if needless is None else self.apply(_next_pass, needless)
         is_likely = is_costly or needless is None
         for span, batch in self._samples.batches(self._labels, after, is_likely).items():
             if n_samples := int(np.count_nonzero(self._mask[slice(*span)])):
@@ -295,8 +296,19 @@ def _index_of(layer: Layer) -> tuple[int | slice, ...]:
     return tuple(slice(None) if i is None else i for i in layer)
 
 
+class _Pass(Enum):
+    """Whether a pass over the graphs must still be made."""
+
+    NEEDED = "needed"
+    NEEDLESS = "needless"
+
+
+def _next_pass(is_needless: bool) -> _Pass:
+    return _Pass.NEEDLESS if is_needless else _Pass.NEEDED
+
+
 def _read_chunk(view: StoreView, span: Span, after: object) -> np.ndarray | None:
-    return None if after is True else view.matrices(*span)
+    return None if after is _Pass.NEEDLESS else view.matrices(*span)
 
 
 def _join_patterns(parts: list[np.ndarray]) -> np.ndarray:
