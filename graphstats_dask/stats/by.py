@@ -83,6 +83,8 @@ def _other_methods(results: dict[str, xr.Dataset]) -> dict[str, str]:
         methods[name] = f"{attrs['statistic_name']} with {attrs['resampling']}"
         if attrs.get("paired"):
             methods[name] = f"paired {methods[name]}"
+        if attrs.get("n_leading_features"):
+            methods[name] += ", by a simplified fit"
         if levels := attrs.get("interaction_levels"):
             methods[name] += f", over {attrs['interaction']} {format_list(levels)}"
     first = next(iter(methods.values()))

@@ -267,3 +267,12 @@ def test_sparse_strata_give_the_fit_of_their_indicators(seed, n_strata, n_covari
     found = SparseSplit.of(train, test, stratum, covariates)
     np.testing.assert_allclose(found.fitted(values)[:, test], dense.baseline(values), atol=1e-9)
     assert found.n_fitted == dense.train_basis.shape[1]
+
+
+def test_a_part_with_a_simplified_fit_is_named(monkeypatch):
+    monkeypatch.setattr(iterative, "MOST_DIRECT_SAMPLES", 35)
+    graphs = gs.datasets.cohort(70, 6).assign_coords(wave=("sample", ["a"] * 30 + ["b"] * 40))
+    few = {"n_repeats": 1, "n_permutations": 3}
+    result = gs.by(graphs, "wave", lambda part: gs.predict(gs.kernels.dce(part), "age", **few))
+    assert list(result.other_methods) == ["b"]
+    assert result.other_methods["b"].endswith("by a simplified fit")
