@@ -1,6 +1,7 @@
 """Sizing, running and saving the lazy results of a command."""
 
 import json
+import math
 import uuid
 from collections.abc import Callable
 from functools import partial
@@ -28,6 +29,7 @@ from graphstats_dask.errors import InputError, warn
 from graphstats_dask.execution.cost import Cost
 from graphstats_dask.execution.estimate import Work
 from graphstats_dask.execution.machine import Workers, memory_at_hand, memory_in_use
+from graphstats_dask.execution.settings import setting
 from graphstats_dask.io.store.folders import Folder
 from graphstats_dask.io.store.results import RECORD, extends, open_results, save_results
 
@@ -55,7 +57,10 @@ def _lazy_results(
     graphs: xr.DataArray,
 ) -> Results:
     test = partial(lazy_test, options)
-    results = {name: gs.by(graphs, options.by, test) if options.by else test(graphs)}
+    # Work that is laid out for a large cluster would crowd a few workers' memory.
+    most_workers = min(options.workers or math.inf, setting("most-workers"))
+    with dask.config.set({"graphstats.most-workers": most_workers}):
+        results = {name: gs.by(graphs, options.by, test) if options.by else test(graphs)}
     if isinstance(options, ModelOptions) and options.patterns:
         results["patterns"] = models.patterns(results[name], graphs, options)
     return results
