@@ -54,20 +54,21 @@ def predict(graphs, outcomes, **counts):
 def jobs(folder: Path) -> Iterator[Job]:
     wide, long = biobank.study(folder, 10_000, 400), biobank.study(folder, 20_000, 55)
     default, few = {"n_permutations": 10_000}, {"n_permutations": 500}
-    once = {"n_permutations": 9, "n_repeats": 1}
     size = "10,000 × 400 nodes"
     yield Job(f"KTST, {size}", partial(ktst, wide), default, [default])
-    for level, name in (("edge", "Edges"), ("component", "NBS")):
-        larger = [default, {"n_permutations": 200_000}]
-        yield Job(f"{name}, {size}", partial(localize, wide, level), few, larger)
-    larger = [{"n_permutations": count, "n_repeats": 1} for count in (1_000, 5_000)]
-    yield Job(
-        f"predict, ten outcomes, {size}", partial(predict, wide, biobank.OUTCOMES), once, larger
-    )
+    more, most = {"n_permutations": 60_000}, {"n_permutations": 200_000}
+    yield Job(f"Edges, {size}", partial(localize, wide, "edge"), few, [default, more])
+    yield Job(f"NBS, {size}", partial(localize, wide, "component"), few, [default, more, most])
+    networks = wide.assign_coords(network=("node", [f"network {i * 7 // 400}" for i in range(400)]))
+    test = partial(localize, networks, "network")
+    yield Job(f"Seven networks, {size}", test, {"n_permutations": 99}, [])
+    once = {"n_permutations": 127, "n_repeats": 1}
+    larger = [{"n_permutations": count, "n_repeats": 4} for count in (1_000, 10_000, 40_000)]
+    test = partial(predict, wide, biobank.OUTCOMES)
+    yield Job(f"predict, ten outcomes, {size}", test, once, larger)
     yield Job("KTST, 20,000 × 55 nodes", partial(ktst, long), {"n_permutations": 1_000}, [])
-    yield Job(
-        "predict, one outcome, 20,000 × 55 nodes", partial(predict, long, "score_9"), once, []
-    )
+    test = partial(predict, long, biobank.OUTCOMES)
+    yield Job("predict, ten outcomes, 20,000 × 55 nodes", test, once | {"n_permutations": 9}, [])
     longest = biobank.study(folder, 40_000, 30)
     yield Job("KTST, 40,000 × 30 nodes", partial(ktst, longest), {"n_permutations": 200}, [])
 
