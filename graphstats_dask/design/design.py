@@ -16,6 +16,7 @@ from graphstats_dask.design.exchangeability import PermutationScheme
 from graphstats_dask.design.linear_model import LinearModel
 from graphstats_dask.numerics import folds, logistic, regression
 from graphstats_dask.numerics.basis import Basis
+from graphstats_dask.numerics.sized import Sized
 
 # The share of the labels' variance that must lie within people, or families, for a paired analysis.
 # A person's scans are far more alike than relatives are, so pairing them gains more.
@@ -24,7 +25,7 @@ FEWEST_FLIPPED_FAMILIES = 10
 
 
 @dataclass(frozen=True)
-class Design:
+class Design(Sized):
     """The scans that take part, in ID order. The first four fields are codes from 0.
 
     A unit is independent of all others: a family if there are relatives, or else a person.

@@ -13,6 +13,7 @@ from graphstats_dask.design.design import Design
 from graphstats_dask.design.linear_model import LinearModel
 from graphstats_dask.execution.tasks import Deferred, Runner
 from graphstats_dask.numerics.permutations import draw_coins
+from graphstats_dask.numerics.sized import Sized
 
 PERMUTATIONS = "permutations"
 CONDITIONAL_PERMUTATIONS = "conditional permutations"
@@ -20,7 +21,7 @@ SIGN_FLIPS = "sign flips"
 
 
 @dataclass(frozen=True)
-class Resampler:
+class Resampler(Sized):
     """Gives any draws of one null. Draw 0 is the observed data."""
 
     design: Design

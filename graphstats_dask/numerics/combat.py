@@ -18,6 +18,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from graphstats_dask.numerics.sized import Sized
+
 # An edge is constant if its standard deviation is below this share of its mean.
 CONSTANT_RTOL = 1e-10
 POSTERIOR_TOLERANCE = 1e-9
@@ -43,7 +45,7 @@ class Predictors:
 
 
 @dataclass(frozen=True)
-class CrossProducts:
+class CrossProducts(Sized):
     """The right-hand sides of the least-squares problems, and where they lack a sample."""
 
     products: np.ndarray  # (column of the design matrix, layer, edge)
@@ -51,7 +53,7 @@ class CrossProducts:
 
 
 @dataclass(frozen=True)
-class Moments:
+class Moments(Sized):
     """The weights less the covariates' effect. Each field is ``(batch, layer, edge)``."""
 
     count: np.ndarray
@@ -60,7 +62,7 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Sized):
     """What harmonising does: y becomes (y − xβ − batch_mean) / batch_scale + grand_mean + xβ."""
 
     slopes: np.ndarray  # β: (covariate, layer, edge)

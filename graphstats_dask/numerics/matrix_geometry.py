@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphstats_dask.errors import InputError
+from graphstats_dask.numerics.sized import Sized
 
 # A matrix counts as singular if its smallest eigenvalue is below this share of its largest.
 SINGULAR = 1e-10
@@ -58,7 +59,7 @@ def _from_spectrum(eigenvalues: np.ndarray, eigenvectors: np.ndarray) -> np.ndar
 
 
 @dataclass(frozen=True)
-class MeanEstimate:
+class MeanEstimate(Sized):
     """An estimate M of the geometric mean of positive definite matrices, held as W M Wᵀ = I.
 
     At the geometric mean, the matrices' ``whitened_logarithm`` averages to zero. Elsewhere that

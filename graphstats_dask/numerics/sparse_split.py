@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from graphstats_dask.numerics import regression
+from graphstats_dask.numerics.sized import Sized
 
 
 @dataclass(frozen=True)
-class SparseSplit:
+class SparseSplit(Sized):
     """A training set and a test set, with the regression on strata and covariates in the first.
 
     Unlike `ridge.Split`, it has no column for a stratum, so thousands of them cost nothing.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from graphstats_dask.design.cross_validation import NestedCV
 from graphstats_dask.execution.cost import FREE, Cost
 from graphstats_dask.execution.tasks import Deferred, Runner
+from graphstats_dask.numerics.sized import Sized
 from graphstats_dask.numerics.svm import prepared
 from graphstats_dask.stats.cbt.classifiers import SVM, Estimator
 from graphstats_dask.stats.cbt.costs import Factorization, Spectrum, step_matrix_cost
@@ -19,7 +20,7 @@ Classifier = SVM | RidgeClassifier | Estimator
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Scorer(Sized):
     classifier: Classifier
     cv: NestedCV
     prepared: Any  # whatever the classifier's ``prepare`` returned

@@ -17,6 +17,7 @@ from graphstats_dask.design.linear_model import LinearModel
 from graphstats_dask.design.permutations import drawn_vectors
 from graphstats_dask.numerics import regression
 from graphstats_dask.numerics.kernel_regression import WithinUnits
+from graphstats_dask.numerics.sized import Sized
 
 
 def mmd2_unbiased(kernel: np.ndarray, labels: np.ndarray, unit: np.ndarray) -> float:
@@ -94,7 +95,7 @@ class Bases(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Statistic:
+class Statistic(Sized):
     """A design's statistic, and the orthonormal columns that a kernel is multiplied with first.
 
     They are kept here so that every task works with the very same ones.

@@ -14,6 +14,7 @@ from graphstats_dask.design.design import Design
 from graphstats_dask.design.linear_model import LinearModel
 from graphstats_dask.numerics import regression
 from graphstats_dask.numerics.f_statistics import LEAST_VARIANCE
+from graphstats_dask.numerics.sized import Sized
 from graphstats_dask.stats.localize.ranks import ranks_and_tie_variance
 from graphstats_dask.stats.localize.weighting import session_scales, weighted_model
 
@@ -46,7 +47,7 @@ def _squared_errors(residuals: np.ndarray, effect: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class EdgeModel:
+class EdgeModel(Sized):
     """The design's linear model for the sessions' means."""
 
     design: Design

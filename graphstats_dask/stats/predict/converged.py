@@ -16,6 +16,7 @@ from graphstats_dask.execution.cost import FREE, Cost
 from graphstats_dask.execution.tasks import Deferred, Runner
 from graphstats_dask.numerics.iterative_ridge import KEPT_VECTORS, FoldSolver, Stopping
 from graphstats_dask.numerics.ridge import Solution
+from graphstats_dask.numerics.sized import Sized
 from graphstats_dask.stats.predict import jobs
 from graphstats_dask.stats.predict.jobs import Job, Question, Score
 from graphstats_dask.stats.predict.panels import (
@@ -39,7 +40,7 @@ Solvers = list[FoldSolver | Solution]  # A solver that has finished gives way to
 
 
 @dataclass(frozen=True)
-class FoldGroup:
+class FoldGroup(Sized):
     """Some outer folds whose vectors share each product, and what the tasks of one step cost."""
 
     folds: tuple[tuple[int, int], ...]  # each one's repeat and number

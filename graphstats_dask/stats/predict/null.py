@@ -19,6 +19,7 @@ from graphstats_dask.design.exchangeability import PermutationScheme
 from graphstats_dask.design.permutations import PERMUTATIONS, SIGN_FLIPS
 from graphstats_dask.numerics.basis import Basis
 from graphstats_dask.numerics.permutations import draw_coins
+from graphstats_dask.numerics.sized import Sized
 
 
 class Regression(NamedTuple):
@@ -30,7 +31,7 @@ class Regression(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OutcomeNull:
+class OutcomeNull(Sized):
     """One outcome's draws. Draw 0 is the outcome itself.
 
     Max-T needs outcomes that are alike to be drawn alike, though each may lack other samples. So

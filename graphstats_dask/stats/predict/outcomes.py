@@ -22,6 +22,7 @@ from graphstats_dask.design.holdout import held_out, marked
 from graphstats_dask.design.left_out_sites import Sites, sites_of, with_known_sites
 from graphstats_dask.design.resolve import Study, resolve
 from graphstats_dask.errors import InputError, format_list
+from graphstats_dask.numerics.sized import Sized
 from graphstats_dask.schema import check_count
 from graphstats_dask.stats.predict.null import OutcomeNull
 from graphstats_dask.stats.predict.options import MAX_OUTCOMES
@@ -33,7 +34,7 @@ MOST_FITTED_HERE = 3_000  # With more samples, the covariates' curves take secon
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Outcome(Sized):
     """One outcome, with the samples that have it."""
 
     values: np.ndarray

@@ -18,6 +18,7 @@ from graphstats_dask.errors import InputError
 from graphstats_dask.execution.cost import Cost
 from graphstats_dask.kernels.batch import Batch
 from graphstats_dask.numerics import regression, ridge
+from graphstats_dask.numerics.sized import Sized
 from graphstats_dask.numerics.sparse_split import SparseSplit
 from graphstats_dask.stats.model_input import are_all_alike, at_mean_covariates, fitted_copy
 from graphstats_dask.stats.results import check_kernel_block
@@ -37,7 +38,7 @@ class RepeatCost(NamedTuple):
 
 
 @dataclass
-class Predictions:
+class Predictions(Sized):
     """One cross-validation of some targets. Samples that no fold tests have NaN."""
 
     baseline: np.ndarray  # (target, sample): by the intercept and the covariates alone
@@ -110,7 +111,7 @@ def outer_folds(cv: NestedCV, repeat: int) -> list[tuple[np.ndarray, np.ndarray,
 
 
 @dataclass(frozen=True)
-class RidgeFold:
+class RidgeFold(Sized):
     split: ridge.Split
     paths: list[ridge.RidgePath]  # one for each candidate kernel
 
@@ -176,7 +177,7 @@ class Ridge:
 
 
 @dataclass(frozen=True)
-class EstimatorFold:
+class EstimatorFold(Sized):
     split: SparseSplit
     template: "BaseEstimator"
     graphs: np.ndarray
