@@ -111,9 +111,11 @@ def real_run(job: Job, measured: slots.Measurements) -> Iterator[Row]:
 def simulated_runs(job: Job, measured: slots.Measurements) -> Iterator[Row]:
     for counts in job.simulated:
         run = slots.simulated(job.lazy(**counts), measured)
+        steps = ", ".join(f"{kind} {own:.1f}" for kind, own in run.longest_chain.most_common(5))
         detail = (
             f"{run.core_seconds / 3600:.2f} core-hours in {run.n_tasks:,} tasks took "
-            f"{run.seconds:.0f} s; their longest chain is {run.longest_chain:.0f} s; "
+            f"{run.seconds:.0f} s; their longest chain is {run.longest_chain.total():.0f} s "
+            f"({steps}); "
             f"{run.unmeasured_seconds / run.core_seconds:.1%} of the work was not measured"
         )
         target = LEAST_BUSY if run.core_seconds > 3600 else 0

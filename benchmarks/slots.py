@@ -6,7 +6,7 @@ so the transfers are slower than between separate hosts. Stores answer every rea
 """
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -38,8 +38,8 @@ def kind_of(key) -> str:
 
 
 def bytes_of(node) -> float:
-    """The declared bytes of a task's result. Tasks that declare none count as equally large."""
-    return max([1, *(cost.result for cost in declared_costs(node))])
+    """The declared bytes of a task's result."""
+    return max((cost.result for cost in declared_costs(node)), default=0)
 
 
 @dataclass
@@ -49,7 +49,6 @@ class Measurements:
     seconds: dict = field(default_factory=lambda: defaultdict(list))
     expected: dict = field(default_factory=lambda: defaultdict(list))
     n_bytes: dict = field(default_factory=lambda: defaultdict(list))
-    expected_bytes: dict = field(default_factory=lambda: defaultdict(list))
 
     @contextmanager
     def taken(self, result: xr.Dataset) -> Iterator[None]:
@@ -64,10 +63,9 @@ class Measurements:
                 self.seconds[kind].append(steps[0]["stop"] - steps[0]["start"])
                 self.expected[kind].append(seconds_of(graph[key]))
                 self.n_bytes[kind].append(event["nbytes"])
-                self.expected_bytes[kind].append(bytes_of(graph[key]))
 
     def stand_in(self, key, node):
-        """A task that sleeps. The cost model scales the time and bytes of a larger batch.
+        """A task that sleeps. A larger batch than was measured grows by the cost model.
 
         A kind that the smaller, real run did not have takes the cost model's figures as they are.
         """
@@ -77,7 +75,7 @@ class Measurements:
         seconds, n_bytes = seconds_of(node), bytes_of(node)
         if self.seconds[kind]:
             seconds *= sum(self.seconds[kind]) / sum(self.expected[kind])
-            n_bytes *= sum(self.n_bytes[kind]) / sum(self.expected_bytes[kind])
+            n_bytes = max(n_bytes, np.mean(self.n_bytes[kind]))
         return Task(key, _sleep, seconds, int(n_bytes), *map(TaskRef, node.dependencies))
 
 
@@ -90,7 +88,7 @@ def _sleep(seconds: float, n_bytes: int, *_) -> np.ndarray:
 class Run:
     n_tasks: int
     core_seconds: float
-    longest_chain: float  # the seconds that it would take with no limit on slots, and no transfers
+    longest_chain: Counter  # the seconds of each kind of task in it, which no number of slots saves
     seconds: float
     unmeasured_seconds: float  # of the tasks whose kind was not in the real run
 
@@ -104,9 +102,11 @@ def simulated(result: xr.Dataset, measured: Measurements) -> Run:
     graph, keys = tasks_of(result)
     graph = {key: measured.stand_in(key, node) for key, node in graph.items()}
     own = {key: node.args[0] if isinstance(node, Task) else 0 for key, node in graph.items()}
-    ends = {}
+    chains = {}
     for key in dask.core.toposort(graph):
-        ends[key] = own[key] + max((ends[each] for each in graph[key].dependencies), default=0)
+        before = [chains[each] for each in graph[key].dependencies]
+        longest = max(before, key=Counter.total, default=Counter())
+        chains[key] = longest + Counter({kind_of(key): own[key]})
 
     quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": None}
@@ -119,4 +119,6 @@ def simulated(result: xr.Dataset, measured: Measurements) -> Run:
         client.get(graph, keys)
         seconds = time.perf_counter() - start
     unmeasured = sum(own[key] for key in graph if not measured.seconds[kind_of(key)])
-    return Run(len(graph), sum(own.values()), max(ends.values()), seconds, unmeasured)
+    return Run(
+        len(graph), sum(own.values()), max(chains.values(), key=Counter.total), seconds, unmeasured
+    )
