@@ -43,7 +43,7 @@ JOBS = [
     "localize cni --labels DX --level component --threshold 2.5,3,3.5 --permutations 40000",
     f"localize wide --labels group {ADJUSTED} --level tfnbs --permutations 3000 --workers 2",
     f"localize middling --labels group {ADJUSTED} --level node --permutations 1000",
-    "localize many --labels dose --permutations 20000 --where age>22",
+    "localize many --outcome height --covariate sex --permutations 25000 --where site>3",
     "omnibus middling --outcome score --strata site --family family --permutations 8000",
     "predict cni --outcome Age --patterns --repeats 20",
     "predict wide --outcome score,age --leave-out site --kernel tangent --permutations 1000",

@@ -52,6 +52,8 @@ JOBS = [
     ),
     f"localize medium --labels group {ADJUSTED}",
     f"localize long --outcome score --level component {ADJUSTED}",
+    "localize long --labels dose",
+    f"localize long --labels dose {ADJUSTED}",
     "localize small --labels group --level node",
     "simulate stars --method ktst,cbt --effect 0 --datasets 40 --repeats 10",
     "simulate cohort --method omnibus,component --effect 0 --samples 100 --nodes 50",

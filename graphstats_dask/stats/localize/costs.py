@@ -26,9 +26,11 @@ def of_regression(design: Design) -> Cost:
 
 def of_drawing(design: Design, flips_signs: bool) -> Cost:
     """Return the cost of the indices of one draw."""
-    is_conditional = design.is_adjusted and not flips_signs
     n_bits = design.n_groups - 1
-    return len(design) * Cost(steps=80 if is_conditional else 3, scratch=6, result=n_bits / 8)
+    cost = len(design) * Cost(steps=3, scratch=6, result=n_bits / 8)
+    if design.is_adjusted and not flips_signs:  # A Markov chain sweeps over each pool many times.
+        cost += Cost(steps=100 * len(design) + 450 * len(design.scheme.pools))
+    return cost
 
 
 def of_statistics(design: Design, flips_signs: bool, n_columns: int) -> Cost:
@@ -39,5 +41,5 @@ def of_statistics(design: Design, flips_signs: bool, n_columns: int) -> Cost:
         n_products = n_vectors
     elif not design.is_adjusted and not design.stratum.any():
         n_products = n_vectors + 1
-    preparing = n_vectors * (of_regression(design).work + len(design) * Cost(steps=12, scratch=80))
+    preparing = n_vectors * (of_regression(design).work + len(design) * Cost(steps=12, scratch=48))
     return preparing + n_columns * n_products * Cost(products=0.4 * len(design), steps=0.5)
