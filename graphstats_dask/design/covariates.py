@@ -102,6 +102,10 @@ class Covariates:
             optional = self._predictive(optional, basis, predictors)
         basis = basis.extended(self._columns([optional]))
 
+        # Age squared, or age times motion: ranks cannot follow these where a covariate is skewed.
+        on_own_scale = self._predictive(self._terms_on_own_scale(), basis, predictors)
+        basis = basis.extended(self._columns([on_own_scale]))
+
         # Steps, which no smooth curve follows.
         n_cutoffs = min(self.n_people // PEOPLE_PER_CUTOFF, MOST_CUTOFFS)
         cutoffs = np.linspace(-1, 1, n_cutoffs + 2)[1:-1] + 1e-9  # No rank lies on one.
@@ -127,9 +131,22 @@ class Covariates:
 
     def _optional_terms(self) -> np.ndarray:
         """Return the first curves, the products of covariates and strata, and families' means."""
-        columns = [_curves(ranks, 3) for ranks in self.ranks]
+        columns = [_curves(ranks, 3) for ranks in self.ranks] + self._products(self.ranks)
+        if self.unit.max() + 1 < self.n_people:
+            columns.append(_unit_means(self.linear_terms(), self.unit))
+        return self._joined(columns)
+
+    def _terms_on_own_scale(self) -> np.ndarray:
+        """Return the squares, cubes and products of the covariates themselves, not their ranks."""
+        measurements = regression.standardised(self.values[:, ~self.is_coded])
+        products = self._products(list(measurements.T))
+        return self._joined([measurements**2, measurements**3, *products])
+
+    def _products(self, measurements: list[np.ndarray]) -> list[np.ndarray]:
+        """Return the products of any two among these, the coded covariates and the strata."""
         coded = [_indicators(covariate) for covariate in self.values.T[self.is_coded]]
-        factors = self.ranks + [column for indicators in coded for column in indicators.T]
+        factors = measurements + [column for indicators in coded for column in indicators.T]
+        columns = []
         if len(factors) ** 2 / 2 <= MOST_PRODUCTS:
             columns += [first * second for first, second in combinations(factors, 2)]
         n_strata = self.stratum.max() + 1
@@ -137,9 +154,7 @@ class Covariates:
         if few_strata and n_strata * len(factors) <= MOST_PRODUCTS:
             members = regression.indicators(self.stratum)
             columns += [members * factor[:, None] for factor in factors]
-        if self.unit.max() + 1 < self.n_people:
-            columns.append(_unit_means(self.linear_terms(), self.unit))
-        return self._joined(columns)
+        return columns
 
     def _n_curves(self, n_covariates: int) -> int:
         """Return the number of curves for each covariate.

@@ -25,7 +25,7 @@ from graphstats_dask.execution.urls import PathOrURL, make_folder, resolve_url
 
 FORMAT_VERSION = 1
 # Raise this whenever a kernel, a fold or a null changes its values. tests/recorded notices that.
-NUMERICS_VERSION = 2
+NUMERICS_VERSION = 3
 
 
 @dataclass(frozen=True)

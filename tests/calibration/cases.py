@@ -62,6 +62,27 @@ def heavy_tailed_outcome(rng, n, covariates):
     return study
 
 
+def square_and_product(table):
+    """Return a risk with a square and a product of two covariates, which are both skewed."""
+    age, motion = standard(table.age), standard(table.motion)
+    return 1.5 * standard(age**2) + age * motion
+
+
+def nonlinear_risk(rng, n, as_score=False):
+    study = real_confounders(rng, n, BOTH, source=logarithms)
+    risk = square_and_product(study.table)
+    study.table["tested"] = risk + rng.normal(size=n) if as_score else draw_labels(rng, risk, 0.35)
+    return study
+
+
+def slope_by_site(rng, n):
+    """Motion raises the score at some sites, and lowers it at others."""
+    study = real_confounders(rng, n, BOTH, source=logarithms, site="strata")
+    slopes = rng.normal(size=9)[study.table.site]
+    study.table["tested"] = slopes * standard(study.table.motion) + rng.normal(size=n)
+    return study
+
+
 def many_sites(rng):
     """Each real site is split into its younger and older half, and the 16 are coded at random."""
     study = real_confounders(rng, 160, [])
@@ -289,6 +310,11 @@ CASES = {
     "ABIDE, heavy-tailed score, N = 40": case(SCORE, heavy_tailed_outcome, 40, []),
     "ABIDE, the same from motion and age, N = 40": case(SCORE, heavy_tailed_outcome, 40, BOTH),
     "ABIDE, the same, N = 430": case(SCORE, heavy_tailed_outcome, 430, BOTH),
+    "ABIDE, age² and age × motion, N = 200": case(ALL, nonlinear_risk, 200),
+    "ABIDE, a score from age² and age × motion, N = 60": case(SCORE, nonlinear_risk, 60, True),
+    "ABIDE, a score from age² and age × motion, N = 200": case(SCORE, nonlinear_risk, 200, True),
+    "ABIDE, a score from age² and age × motion, N = 430": case(SCORE, nonlinear_risk, 430, True),
+    "ABIDE, a score from motion × site, N = 200": case(SCORE, slope_by_site, 200),
     "CNI, sex, age and IQ, N = 120": case(
         ALL, real_confounders, 120, ["sex", "age", "iq"], source=cni
     ),

@@ -22,6 +22,7 @@ from tests.calibration.cases import (
     draw_labels,
     logarithms,
     longitudinal_score,
+    square_and_product,
     standard,
     twins,
 )
@@ -42,6 +43,8 @@ def confounded(rng, n, covariates=BOTH, shape="linear", source=abide, **options)
         age, motion = (standard(np.log(table[name])) for name in ("age", "motion"))
         risk = 1.5 * standard(age**2) + motion + 0.5 * age * motion
         noise *= np.exp(0.4 * motion)
+    elif shape == "product":
+        risk = square_and_product(table)
     elif shape == "step":
         risk = 2.0 * (table.age.to_numpy() > 14) + 2.0 * (table.motion.to_numpy() > 0.1)
     if "strata" in options or "folds" in options:
@@ -97,6 +100,7 @@ CASES = {
     "Motion and age, curved, N = 60": case(confounded, 60, shape="curved"),
     "Motion and age, curved, N = 430": case(confounded, 430, shape="curved"),
     "The same on logarithms, N = 200": case(confounded, 200, shape="curved", source=logarithms),
+    "Age² and age × motion, N = 200": case(confounded, 200, shape="product", source=logarithms),
     "Motion and age, steps, N = 200": case(confounded, 200, shape="step"),
     "Sites as strata, motion and age, N = 150": case(
         confounded, 150, shape="curved", strata="site"

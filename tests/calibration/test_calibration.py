@@ -15,6 +15,7 @@ REAL = [
     ("ABIDE, motion, N = 200", ["KTST", "spread"]),
     ("ABIDE, motion and age, N = 30", ["localize", "CBT"]),
     ("ABIDE, the same from motion and age, N = 40", ["association"]),
+    ("ABIDE, a score from age² and age × motion, N = 430", ["association"]),
     ("MLSP, 20 with 1.5 times the SD", ["localize"]),
     ("Visits at 0, 1 and 12 months", ["KTST", "localize"]),
     ("Paired, some runs lost", ["CBT"]),

@@ -42,6 +42,22 @@ def test_a_large_study_takes_out_curved_effects_of_a_skewed_covariate(shape):
     assert left_over(design, shape(motion)) < 0.02
 
 
+@pytest.mark.parametrize("term", ["square", "product", "slope of one sex", "slope of one site"])
+def test_terms_of_skewed_covariates_on_their_own_scale_are_taken_out_whole(term):
+    rng = np.random.default_rng(0)
+    (age, motion), sex, site = np.exp(rng.normal(size=(2, 300))), *rng.integers(0, 2, (2, 300))
+    risk = {
+        "square": age**2,
+        "product": age * motion,
+        "slope of one sex": sex * motion,
+        "slope of one site": site * motion,
+    }[term]
+    score = 3 * risk / risk.std() + rng.normal(size=300)
+    covariates = np.column_stack([age, motion, sex])
+    design = Design.of(score, stratum=site, covariates=covariates, continuous=True)
+    assert left_over(design, risk) < 1e-12
+
+
 def test_a_small_study_spends_columns_only_on_what_predicts_the_labels():
     noise = np.random.default_rng(0).normal(size=(50, 4))
     assert Design.of(np.arange(50) % 2, covariates=noise).model.nuisance.rank == 1 + 4
