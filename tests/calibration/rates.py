@@ -32,7 +32,9 @@ def pvalues(test, study, seed):
     coords = columns | {"sample": ids, "sample_2": ids}
 
     def kernel():
-        return xr.DataArray(gaussian_at_median(points), coords, ("sample", "sample_2"))
+        values = xr.DataArray(gaussian_at_median(points), coords, ("sample", "sample_2"))
+        # The bandwidth saw no label, which is all that the level of a hold-out needs.
+        return gs.as_kernel(values) if "holdout" in options else values
 
     variables = {test: "pvalue"}
     if test in ("localize", "FDR"):
