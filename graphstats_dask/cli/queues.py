@@ -5,7 +5,9 @@ import re
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os.path import expandvars
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
@@ -53,11 +55,27 @@ class Queue:
     def setting(self, name: str) -> Any:
         return dask.config.get(f"jobqueue.{self.system}.{name}", None)
 
-    def options(self) -> dict[str, Any]:
-        """Return the keywords of the cluster.
+    @contextmanager
+    def security(self) -> Iterator[Security]:
+        """Yield the configured certificates, or else a key whose files last for this run alone.
 
-        Whoever can talk to a scheduler can run code as its owner, so they always ask for TLS.
+        Whoever can talk to a scheduler can run code as its owner, so there is always TLS.
+        dask-jobqueue would write the files too, but leaves their removal to garbage collection.
         """
+        if dask.config.get("distributed.comm.tls.ca-file"):
+            yield Security()
+            return
+        shared = Path(expandvars(self.setting("shared-temp-directory") or ".")).expanduser()
+        with TemporaryDirectory(prefix=".dask-jobqueue.", dir=shared.absolute()) as folder:
+            security = Security.temporary()
+            for name in ("tls_ca_file", "tls_worker_cert", "tls_worker_key"):
+                file = Path(folder, name)
+                file.write_text(getattr(security, name))
+                setattr(security, name, str(file))
+            yield security
+
+    def options(self) -> dict[str, Any]:
+        """Return the keywords of the cluster."""
         worker = [
             *("--lifetime", f"{LIFETIME * self.walltime:.0f}s"),
             *("--lifetime-stagger", f"{STAGGER * self.walltime:.0f}s"),
@@ -66,13 +84,10 @@ class Queue:
         scheduler = dask.config.merge(
             {"dashboard_address": LOOPBACK}, self.setting("scheduler-options") or {}
         )
-        certified = dask.config.get("distributed.comm.tls.ca-file")
         return {
-            "processes": 1,  # Dask cannot print_err when a job of several workers has ended.
+            "processes": 1,  # Dask cannot tell when a job of several workers has ended.
             "worker_extra_args": [*worker, *(self.setting("worker-extra-args") or ())],
             "scheduler_options": scheduler,
-            "security": Security() if certified else Security.temporary(),
-            "shared_temp_directory": self.setting("shared-temp-directory") or str(Path.cwd()),
             "silence_logs": logging.CRITICAL,
         }
 
@@ -83,7 +98,10 @@ class Queue:
                 await super().close()
                 self.status = Status.closed  # Dask asserts this, and dask-jobqueue omits it.
 
-        with self.cluster_class(job_cls=Job, **self.options()) as cluster:
+        with (
+            self.security() as security,
+            self.cluster_class(job_cls=Job, security=security, **self.options()) as cluster,
+        ):
             try:  # Adaptive would only log that the queue refuses a job, and wait for ever.
                 cluster.sync(_submit_one, cluster)
             except (OSError, RuntimeError) as error:

@@ -124,3 +124,4 @@ def test_a_dry_run_submits_nothing_and_a_refused_job_is_explained(lab, slurm):
     assert "invalid partition" in said.lower()
     assert "Traceback" not in said
     assert not slurm("--states all")
+    assert not list(lab.folder.glob(".dask-jobqueue*")), "a private key was left behind"
